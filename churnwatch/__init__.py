@@ -1,0 +1,1 @@
+"""Streaming churn and complaint-cause scoring for telecom operators."""

@@ -1,0 +1,1 @@
+"""Events, files, the fold and the bundle format. Nothing here uses the network."""

@@ -1,0 +1,1 @@
+"""Labels, methods, evaluation, export, reports and the simulator."""
