@@ -1,0 +1,71 @@
+"""A moment is one subscriber's state at one time: after an event, or after a silent day. Moments are what is scored."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from churnwatch.features.calendar import Day
+from churnwatch.features.catalog import Source, catalog
+from churnwatch.features.events import Events, Records
+from churnwatch.features.layout import FACTS, OPAQUE_FACTS
+from churnwatch.features.profiles import Profiles
+
+Trigger = Literal["event", "silence"]
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Moments of one partition, day and trigger, in order."""
+
+    day: Day
+    trigger: Trigger
+    subscriber_ids: NDArray[np.object_]
+    facts: Records  # layout.FACTS
+    totals: NDArray[np.int64]  # moment, window, counter
+    profiles: Profiles
+    events: Events | None = None  # the event behind each moment
+
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def __getitem__(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> Self:
+        facts = self.facts.view(OPAQUE_FACTS)[which].view(FACTS)
+        events = None if self.events is None else self.events[which]
+        ids, totals = self.subscriber_ids[which], self.totals[which]
+        return type(self)(self.day, self.trigger, ids, facts, totals, self.profiles, events)
+
+    @property
+    def time_ms(self) -> NDArray[np.int64]:
+        return np.maximum(self.facts["newest_ms"], self.day.start_ms)
+
+    @property
+    def silent_days(self) -> NDArray[np.int64]:
+        return silent_days(self.facts, self.day)
+
+    @cached_property
+    def features(self) -> NDArray[np.float64]:
+        """A row for each moment and a column for each feature of the catalog, with NaN for what is unknown."""
+        source = Source(self.day, self.facts, self.totals)
+        features = catalog(tuple(self.day.exposure))
+        columns = np.empty((len(features), len(self)))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            for column, feature in zip(columns, features, strict=True):
+                column[:] = feature.compute(source)
+        return columns.T
+
+    def model_inputs(self, extra_columns: int = 0) -> NDArray[np.float32]:
+        """The features as models take them: totals are scaled up for the days that an outage hid."""
+        exposure = self.day.exposure
+        scales = [feature.total_over / exposure[feature.total_over] if feature.total_over else 1.0
+                  for feature in catalog(tuple(exposure))]  # fmt: skip
+        inputs = np.empty((len(self), len(scales) + extra_columns), np.float32)
+        inputs[:, : len(scales)] = self.features * scales if max(scales) > 1 else self.features
+        return inputs
+
+
+def silent_days(facts: Records, day: Day) -> NDArray[np.int64]:
+    """Days since the last activity, or since the first event of one who was never active. Outages don't count."""
+    return day.days_since(np.maximum(facts["active_day"], facts["first_day"]))

@@ -1,0 +1,31 @@
+"""The models that score a stream."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from churnwatch.features.bundle import MANIFEST, Bundle
+from churnwatch.features.settings import Settings
+from churnwatch.stream.churn_model import ChurnModel
+from churnwatch.stream.complaint_model import ComplaintModel
+from churnwatch.stream.reasons import Explainer
+
+
+@dataclass(frozen=True)
+class Models:
+    churn: ChurnModel
+    explain: Explainer
+    complaint: ComplaintModel | None  # without one, tickets still count toward churn
+
+    @classmethod
+    def load(cls, folder: Path, settings: Settings) -> Self:
+        """`folder` holds `churn` and perhaps `complaint`, or is itself a churn bundle."""
+        churn = Bundle.load(folder if (folder / MANIFEST).exists() else folder / "churn")
+        complaint = Bundle.load(folder / "complaint", "complaint") if (folder / "complaint").exists() else None
+        return cls.of(churn, complaint, settings)
+
+    @classmethod
+    def of(cls, churn: Bundle, complaint: Bundle | None, settings: Settings) -> Self:
+        model = ChurnModel(churn)
+        causes = complaint and ComplaintModel(complaint, settings.cell_status, settings.timezone)
+        return cls(model, Explainer(model), causes)
