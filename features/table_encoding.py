@@ -44,12 +44,13 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         encoded[(words == "").to_numpy()] = np.nan
         return encoded[codes]
 
-    def unreadable(self, values: pd.Series) -> NDArray[np.bool_]:
-        """Which values are present, yet not of this column's kind."""
-        if self.kind == "category" or (self.kind == "number" and values.dtype.kind in "biuf"):
+    def strange(self, values: pd.Series) -> NDArray[np.bool_]:
+        """Which values are present, yet not of this column's kind or not among its levels."""
+        if self.kind == "number" and values.dtype.kind in "biuf":
             return np.zeros(len(values), bool)
         codes, words = distinct_words(values)
-        return (np.isnan(_PARSERS[self.kind](words)) & ~words.isin(BLANKS).to_numpy())[codes]
+        unknown = ~words.isin(self.levels) if self.kind == "category" else np.isnan(_PARSERS[self.kind](words))
+        return (unknown & ~words.isin(BLANKS)).to_numpy(bool)[codes]
 
 
 class TableEncoding(msgspec.Struct, frozen=True):
@@ -83,6 +84,14 @@ class TableEncoding(msgspec.Struct, frozen=True):
                 rows[:, start:end] = column.encode(frame[column.name])
             start = end
         return rows
+
+
+class TableInputs(msgspec.Struct, frozen=True):
+    """The `inputs` in the manifest of a model that was trained on a table."""
+
+    encoding: TableEncoding
+    numbers: tuple[str, ...]  # the columns that the file reader gave as numbers
+    id_column: str | None
 
 
 def distinct_words(values: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:

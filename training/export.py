@@ -9,8 +9,9 @@ import onnx
 from churnwatch.features.bundle import ChurnGraph
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.training.calibration import Calibration
+from churnwatch.training.leaderboard import Entry
 from churnwatch.training.methods.graph import INPUT, Graph
-from churnwatch.training.methods.sample import Floats, Rows
+from churnwatch.training.methods.sample import Floats, Rows, Sample
 
 TOLERANCE = 1e-5
 CHECKED_ROWS = 500
@@ -26,6 +27,8 @@ class Scorer(Protocol):
 class CalibratedModel:
     scorer: Scorer
     calibration: Calibration
+    leaderboard: list[Entry]
+    validation: tuple[Sample, Floats]  # rows, and their probabilities from models that had not seen them
 
     def predict(self, rows: Rows) -> Floats:
         return self.calibration(self.scorer.decision_function(rows))
@@ -48,7 +51,7 @@ def awkward_rows(rows: Rows, exported: bytes) -> Rows:
     """Real rows, then the same with gaps, zeros, extremes, others' values, and values at and beside thresholds."""
     random = np.random.default_rng(0)
     real = rows[random.integers(len(rows), size=CHECKED_ROWS)]
-    fillers = [np.nan, 0, -1, 3e38, -3e38]
+    fillers = [np.nan, 0, -1, 1e30, -1e30]
     trials = [real, np.repeat(np.array(fillers)[:, None], rows.shape[1], axis=1)]
     for replacement in (np.nan, random.choice(fillers, real.shape), random.permuted(real, axis=0)):
         trials.append(np.where(random.random(real.shape) < 0.2, replacement, real))

@@ -29,6 +29,7 @@ class FittedChurn:
     leaderboard: list[Entry]
     importances: dict[str, float]  # each feature's share of the model's variation, largest first
     scoring_us: float  # measured CPU time a row, in batches on one thread
+    validation: tuple[Sample, Floats]  # rows, and their probabilities from models that had not seen them
     _graph: ChurnGraph
 
     def predict(self, rows: Rows) -> Rows:
@@ -63,14 +64,16 @@ def fit_churn(
     progress = progress or (lambda message: None)
     if method == "auto":
         method = "xgboost"
-    model, leaderboard = _fit_named(method, sample, seed, progress)
+    model = _fit_named(method, sample, seed, progress)
     progress("Exporting to ONNX and checking it")
     exported = export_checked(model, sample.rows)
     graph = ChurnGraph(exported)
     trial = sample.rows[np.random.default_rng(seed).choice(len(sample), 2000, p=sample.weights / sample.weights.sum())]
     shares = _importances(graph, trial, len(exported), seed)
     importances = {names[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
-    return FittedChurn(method, exported, leaderboard, importances, _scoring_us(graph, trial), graph)
+    return FittedChurn(
+        method, exported, model.leaderboard, importances, _scoring_us(graph, trial), model.validation, graph
+    )
 
 
 def check_classes(churners: int, stayers: int, needed: int = MIN_PER_CLASS) -> None:
@@ -82,7 +85,7 @@ def check_classes(churners: int, stayers: int, needed: int = MIN_PER_CLASS) -> N
         raise ChurnwatchError(f"There are too few {kind} to train on: {count}, and at least {needed} are needed.")
 
 
-def _fit_named(method: str, sample: Sample, seed: int, progress: Progress) -> tuple[CalibratedModel, list[Entry]]:
+def _fit_named(method: str, sample: Sample, seed: int, progress: Progress) -> CalibratedModel:
     sample = sample.thinned(ESTIMATORS[method].max_rows, seed)
     log_odds = np.empty(len(sample))
     for number, held_out in enumerate(sample.folds(CALIBRATION_FOLDS, seed), 1):
@@ -92,8 +95,10 @@ def _fit_named(method: str, sample: Sample, seed: int, progress: Progress) -> tu
     judged = sample.favouring_recent()
     calibration = Calibration.fit(log_odds, judged)
     progress(f"Fitting {method} on {len(sample):,} rows")
-    model = CalibratedModel(make_estimator(method, random_state=seed).learn(sample), calibration)
-    return model, [Entry(method, judged.auc(log_odds), judged.log_loss(calibration(log_odds)), 1.0)]
+    estimator = make_estimator(method, random_state=seed).learn(sample)
+    probabilities = calibration(log_odds)
+    entry = Entry(method, judged.auc(log_odds), judged.log_loss(probabilities), 1.0)
+    return CalibratedModel(estimator, calibration, [entry], (judged, probabilities))
 
 
 def _importances(graph: ChurnGraph, rows: Rows, graph_bytes: int, seed: int) -> Floats:

@@ -1,5 +1,6 @@
 """What cross-validation inside the training rows found."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -22,7 +23,9 @@ def format_leaderboard(entries: Sequence[Entry]) -> str:
     lines = [f"{'cross-validated':{width}}  AUC     log loss  share"]
     for entry in entries:
         share = f"{entry.share:.0%}" if entry.share else ""
-        lines.append(
-            f"{entry.name:{width}}  {entry.auc:.4f}  {entry.log_loss:<8.4f}  {share:>5}  {entry.note}".rstrip()
-        )
-    return "\n".join(lines)
+        lines.append(f"{entry.name:{width}}  {entry.auc:.4f}  {entry.log_loss:<8.4f}  {share:>5}  {entry.note}")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def show_progress(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
