@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import re
+from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
@@ -18,6 +19,7 @@ Client = redis.Redis | redis.RedisCluster
 
 CONNECT_TIMEOUT_S = 5
 REPLY_TIMEOUT_S = 30
+TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,11 @@ def connect(settings: Settings) -> Client:
     }
     if url.startswith("rediss:"):
         options["ssl_check_hostname"] = True
+    for name, value in parse_qsl(urlsplit(url).query):
+        if name.startswith("ssl_") and not url.startswith("rediss:"):
+            raise ChurnwatchError("The Redis address has TLS options, so it must start with rediss://.")
+        if name in TLS_FILES and not Path(value).is_file():
+            raise ChurnwatchError(f"In the Redis address, {name} names no file.")
     try:
         with contextlib.ExitStack() as unless_returned:
             client = unless_returned.enter_context(redis.Redis.from_url(url, **options))

@@ -10,7 +10,6 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from deploy.local import Kafka, Redis, SetupError
 from deploy.local.process import wait_until
@@ -74,7 +73,7 @@ def down() -> None:
 
 def demo(*arguments: str) -> int:
     """Run `churnwatch demo` on servers of its own."""
-    command = [str(Path(sys.executable).with_name("churnwatch")), "demo", *arguments]
+    command = [sys.executable, "-m", "churnwatch", "demo", *arguments]
     with contextlib.ExitStack() as stack:
         for flag, kind in (("--redis", Redis), ("--broker", Kafka)):
             print(f"Starting {kind.__name__}", file=sys.stderr)

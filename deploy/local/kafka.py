@@ -1,14 +1,17 @@
 """One Apache Kafka broker that is its own KRaft controller."""
 
 import base64
+import contextlib
+import subprocess
 import uuid
 from pathlib import Path
 
 from deploy.local.certificates import Certificates
-from deploy.local.process import HOST, Server, free_port
-from deploy.local.programs import kafka_classpath, program, run
+from deploy.local.process import HOST, Server, free_port, wait_until
+from deploy.local.programs import SetupError, kafka_classpath, program, run
 
 SCRAM_MECHANISMS = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+LOGGER = "-Dorg.slf4j.simpleLogger"
 QUICK_START = ("-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
 ONE_SMALL_BROKER = {
@@ -32,9 +35,8 @@ ONE_SMALL_BROKER = {
     "background.threads": 2,
     "log.cleaner.dedupe.buffer.size": 16 << 20,
     "log.index.size.max.bytes": 1 << 20,
-    # A killed broker can't register again until its old session has run out.
     "broker.heartbeat.interval.ms": 500,
-    "broker.session.timeout.ms": 6000,
+    "broker.session.timeout.ms": 600_000,  # so that a frozen broker is not fenced as it wakes: see `_fence`
 }
 
 
@@ -67,22 +69,53 @@ class Kafka(Server):
         self.listeners = {name: f"{HOST}:{free_port()}" for name in self._protocols} | {"OPEN": self.address}
 
     def prepare(self) -> list[str]:
-        data, properties = self.folder / "data", self.folder / "server.properties"
+        data = self.folder / "data"
         values = ONE_SMALL_BROKER | {"log.dirs": data} | self._network() | self._tls() | self._sasl() | self.config
-        lines = "".join(f"{name}={value}\n" for name, value in values.items())
-        properties.write_text("".join(c if c.isascii() else _java_escape(c) for c in lines))
-        java = [program("java"), *self.java_options, "-cp", kafka_classpath()]
         if not (data / "meta.properties").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            scram = [
-                f"--add-scram={mechanism}=[name={name},password={password}]"
-                for name, password in self.users.items()
-                for mechanism in SCRAM_MECHANISMS
-            ]
-            options = [f"--cluster-id={cluster_id}", f"--config={properties}", *scram]
-            run([*java, "kafka.tools.StorageTool", "format", *options])
+            self._format(values)
+        elif not (data / ".kafka_cleanshutdown").exists():
+            self._fence(values)
+        return self._java("kafka.Kafka", self._write("server.properties", values))
+
+    def _format(self, values: dict[str, object]) -> None:
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        options = [f"--cluster-id={cluster_id}", f"--config={self._write('server.properties', values)}"]
+        for name, password in self.users.items():
+            options += [f"--add-scram={mechanism}=[name={name},password={password}]" for mechanism in SCRAM_MECHANISMS]
+        run(self._java("kafka.tools.StorageTool", "format", *options))
+
+    def _fence(self, values: dict[str, object]) -> None:
+        """Run the controller alone until it has noticed that the broker was killed.
+
+        Otherwise the broker comes back as leader, resumes the commits that were under way, and is then fenced. Kafka
+        4.4 takes their leaderless partitions for deleted ones and drops the commit markers, which blocks
+        read_committed consumers. A cluster with replicas has no such moment.
+        """
+        alone = {name: value for name, value in values.items() if not name.startswith(("advertised.", "inter."))} | {
+            "process.roles": "controller",
+            "listeners": f"CONTROLLER://{self.listeners['CONTROLLER']}",
+            "broker.session.timeout.ms": 1000,
+        }
+        command = self._java("kafka.Kafka", self._write("controller.properties", alone))
+        command.insert(1, f"{LOGGER}.log.org.apache.kafka.controller=info")
+        log = self.folder / "controller.log"
+        with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as controller:
+            try:
+                wait_until(lambda: self.ready_line in log.read_bytes() or controller.poll(), "Kafka did not start")
+                with contextlib.suppress(SetupError):  # a broker killed as it started is fenced already
+                    wait_until(lambda: b"Fencing broker" in log.read_bytes(), "", 20)
+            finally:
+                controller.terminate()
+
+    def _java(self, *arguments: str) -> list[str]:
         logging = ["defaultLogLevel=warn", "log.kafka.server.KafkaRaftServer=info", "showDateTime=true"]
-        return [*java, *(f"-Dorg.slf4j.simpleLogger.{option}" for option in logging), "kafka.Kafka", str(properties)]
+        options = [*self.java_options, *(f"{LOGGER}.{option}" for option in logging)]
+        return [program("java"), *options, "-cp", kafka_classpath(), *arguments]
+
+    def _write(self, name: str, values: dict[str, object]) -> str:
+        lines = "".join(f"{key}={value}\n" for key, value in values.items())
+        (self.folder / name).write_text("".join(c if c.isascii() else _java_escape(c) for c in lines))
+        return str(self.folder / name)
 
     def _network(self) -> dict[str, object]:
         listeners = ",".join(f"{name}://{address}" for name, address in self.listeners.items())

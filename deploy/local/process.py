@@ -35,11 +35,11 @@ def free_port() -> int:
     raise SetupError("No loopback port is free.")
 
 
-def wait_until(condition: Callable[[], object], failure: str) -> None:
-    deadline = time.monotonic() + START_TIMEOUT_S
+def wait_until(condition: Callable[[], object], failure: str, timeout_s: float = START_TIMEOUT_S) -> None:
+    deadline = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > deadline:
-            raise SetupError(f"{failure} within {START_TIMEOUT_S} s.")
+            raise SetupError(f"{failure} within {timeout_s} s.")
         time.sleep(0.05)
 
 
