@@ -1,7 +1,5 @@
 """A churn bundle in service: moments in, probabilities out."""
 
-import weakref
-
 import msgspec
 import numpy as np
 import pandas as pd
@@ -10,51 +8,11 @@ from numpy.typing import NDArray
 from churnwatch.features.bundle import MODEL, Bundle, ChurnGraph
 from churnwatch.features.catalog import feature_names
 from churnwatch.features.errors import ChurnwatchError
-from churnwatch.features.event_model import EventInputs, EventServing
+from churnwatch.features.event_model import EventInputs, EventServing, InputEncoder
 from churnwatch.features.moments import Moments
-from churnwatch.features.profiles import Profiles
+from churnwatch.features.rows import ATTRIBUTE_PREFIX
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec
-from churnwatch.features.table_encoding import TableEncoding
-
-Matrix = NDArray[np.float32]
-ATTRIBUTE_PREFIX = "profile."  # marks profile attributes among the columns of `churnwatch features`
-_RECENT_PROFILES = 20_000  # most updates make a profile that someone already has
-
-
-class InputEncoder:
-    """Lays out moments as a graph's input. Each profile is encoded once."""
-
-    def __init__(self, attributes: TableEncoding) -> None:
-        self.attributes = attributes
-        self._encoded: weakref.WeakKeyDictionary[Profiles, tuple[Matrix, int]] = weakref.WeakKeyDictionary()
-        self._recent: dict[bytes, Matrix] = {}
-
-    def __call__(self, moments: Moments) -> Matrix:
-        width = len(self.attributes.names)
-        inputs = moments.model_inputs(extra_columns=width)
-        if width:
-            inputs[:, -width:] = self._profile_rows(moments.profiles).take(moments.facts["profile"], axis=0)
-        return inputs
-
-    def _profile_rows(self, profiles: Profiles) -> Matrix:
-        rows, done = self._encoded.get(profiles) or (np.empty((0, len(self.attributes.names)), np.float32), 0)
-        if done < len(profiles):
-            if len(profiles) > len(rows):
-                rows = np.resize(rows, (len(profiles) * 5 // 4 + 16, rows.shape[1]))
-            rows[done : len(profiles)] = self._encode(profiles.texts[done:])
-            self._encoded[profiles] = rows, len(profiles)
-        return rows
-
-    def _encode(self, texts: list[bytes]) -> Matrix:
-        new = [text for text in dict.fromkeys(texts) if text not in self._recent]
-        if new:
-            frame = pd.DataFrame([msgspec.json.decode(text) for text in new], range(len(new)), dtype=object)
-            self._recent |= zip(new, self.attributes.transform(frame), strict=True)
-        rows = np.array([self._recent[text] for text in texts])
-        if len(self._recent) > _RECENT_PROFILES:
-            self._recent = {}
-        return rows
 
 
 class ChurnModel:
