@@ -38,9 +38,7 @@ def command() -> None:
 @click.option("--churn-value", metavar="VALUE", multiple=True, help="Tables: the label that means churn.")
 @click.option("--id-column", metavar="COLUMN", help="Tables: names the subscriber, whose rows are kept together.")
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Tables: leave this column out.")
-@click.option(
-    "--keep", metavar="COLUMN", multiple=True, help="Tables: use it even if it looks like an id or the label."
-)
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Tables: use a seeming id or give-away anyway.")
 @with_settings(*FOLD, *CHURN, *POLICY, "partitions")
 @with_file_options
 def churn(source: Path, out: Path, settings: Settings, label: str | None, **options: Any) -> None:

@@ -35,9 +35,6 @@ class Graph:
             return rows
         return self.op("Gather", rows, indices, axis=1)
 
-    def filled(self, rows: str, fill: Any) -> str:
-        return self.op("Where", self.op("IsNaN", rows), fill, rows)
-
     def affine(self, rows: str, weights: Any, bias: Any) -> str:
         return self.op("Add", self.op("MatMul", rows, weights), bias)
 

@@ -60,7 +60,7 @@ class Sample:
         """Weights of mean 1 under which both classes weigh the same."""
         return self.weights / np.bincount(self.labels, self.weights)[self.labels] * len(self) / 2
 
-    def thinned(self, limit: int, seed: int) -> Self:
+    def thinned(self, limit: int, seed: int | None) -> Self:
         """About `limit` rows, light rows and the larger class going first, reweighted to stand for the rest."""
         if len(self) <= limit:
             return self
@@ -82,6 +82,12 @@ class Sample:
         order = np.lexsort((np.random.default_rng(seed).random(len(first)), last_seen, churned))
         fold_of_group = np.argsort(order) % count
         return [fold_of_group[groups] == fold for fold in range(count)]
+
+    def split(self, seed: int | None) -> tuple[Self, Self]:
+        """Three quarters to train on and one to validate on; or all for both, if a class is too small to share."""
+        held_out = self.folds(4, seed)[0]
+        parts = self[~held_out], self[held_out]
+        return parts if all(0 < part.labels.sum() < len(part) for part in parts) else (self, self)
 
     def favouring_recent(self) -> Self:
         """The newest rows weigh three times the oldest, because the model will be used on later time still."""
