@@ -12,10 +12,10 @@ demo: .venv/has-package
 	@exec $(SERVERS) demo $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	PATH="$$PATH:$$PWD/build/bin" $(BIN)/python -m pytest $(ARGS)
 
 install: .venv/has-extras
-	@$(SERVERS) install openssl chromium
+	@$(SERVERS) install-for-tests
 
 up down: | $(BIN)/uv
 	@$(SERVERS) $@
@@ -58,3 +58,8 @@ $(BIN)/mypy: | $(BIN)/uv
 .venv/has-extras: pyproject.toml constraints.txt | $(BIN)/uv
 	$(PIP) --editable . --requirements pyproject.toml --all-extras
 	@touch $@ .venv/has-package
+
+# Keeps the versions that are pinned already. To move them: make constraints ARGS=--upgrade
+constraints: | $(BIN)/uv
+	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS) \
+		--all-extras pyproject.toml - --output-file constraints.txt

@@ -1,4 +1,4 @@
-"""What the Makefile runs: python -m deploy.local {up,down,demo,install}."""
+"""What the Makefile runs to install, start and stop the local servers."""
 
 import argparse
 import contextlib
@@ -9,9 +9,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from deploy.local import Kafka, Redis, SetupError
+from deploy.local.browser import install_chromium
 from deploy.local.process import wait_until
 from deploy.local.programs import BUILD, kafka_classpath, program
 
@@ -19,11 +20,17 @@ STATE = BUILD / "servers"
 LOCK, ADDRESSES, LOG = STATE / "lock", STATE / "addresses.json", STATE / "up.log"
 
 
-def install(*programs: str) -> None:
-    """Fetch Kafka and Redis, and any other programs named."""
-    for name in ("redis-server", "java", *programs):
-        program(name)
+def install() -> None:
+    """Fetch Kafka and Redis."""
+    program("redis-server")
+    program("java")
     kafka_classpath()
+
+
+def install_for_tests() -> None:
+    install()
+    program("openssl")
+    install_chromium()
 
 
 def up() -> None:
@@ -114,7 +121,9 @@ def _is_up() -> bool:
 
 
 def main() -> int | str | None:
-    actions = {action.__name__: action for action in (install, up, serve, down, demo)}
+    actions: dict[str, Callable[..., int | None]] = {
+        action.__name__.replace("_", "-"): action for action in (install, install_for_tests, up, serve, down, demo)
+    }
     parser = argparse.ArgumentParser(prog="python -m deploy.local", description=__doc__)
     parser.add_argument("action", choices=actions)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
