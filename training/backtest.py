@@ -117,6 +117,8 @@ class Backtest:
             for name in verdicts
             if self._definition(name) != outcomes.definition
         ]
+        if verdicts and Definition.of(self._settings) not in (outcomes.definition, Definition.of(Settings())):
+            cautions.append(f"Churn is defined as when {first} was trained, and not as the settings now say.")
         for name in verdicts:
             period = self._models[name].bundle.manifest.training.get("period")
             if period and _overlaps(days, *(date.fromisoformat(period[end]) for end in ("first_day", "last_day"))):

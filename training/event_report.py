@@ -14,7 +14,7 @@ from churnwatch.training.fit import FittedChurn
 from churnwatch.training.labels import Mask, Outcomes
 from churnwatch.training.leaderboard import format_leaderboard
 from churnwatch.training.metrics import Floats, Quality, evaluate
-from churnwatch.training.report import Caution, Section
+from churnwatch.training.report import Block, Caution, Section
 from churnwatch.training.report_churn import model_section, quality_charts, quality_figures, quality_table
 from churnwatch.training.rows import Rows
 
@@ -117,7 +117,7 @@ def summary_text(assessment: Assessment, fitted: FittedChurn) -> str:
 
 def report_sections(assessment: Assessment, fitted: FittedChurn) -> list[Section]:
     baselines = {BASELINE: assessment.rows.silent_days}
-    test = [
+    test: list[Block] = [
         *map(Caution, _cautions(assessment)),
         f"{definition_text(assessment.outcomes)} {_data_text(assessment)} {_test_text(assessment)}",
         quality_figures(assessment.qualities[MODEL]),

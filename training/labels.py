@@ -31,7 +31,7 @@ class Definition(msgspec.Struct, frozen=True):
 
 def mixed(values: Any) -> Keys:
     """A well-spread hash of each number (SplitMix64's finaliser)."""
-    bits = np.atleast_1d(values).astype(np.uint64)
+    bits: NDArray[Any] = np.atleast_1d(values).astype(np.uint64)
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
     return bits ^ bits >> 31

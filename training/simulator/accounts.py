@@ -36,7 +36,7 @@ class AccountDay:
         person = np.flatnonzero(who)
         if not len(person):
             return
-        columns = {"kind": kind, "time": time_s} | fields
+        columns: dict[str, Any] = {"kind": kind, "time": time_s} | fields
         columns = {name: np.broadcast_to(value, who.shape)[person] for name, value in columns.items()}
         columns["time"] = timestamps(columns["time"])
         if kind == "profile" and not fields:

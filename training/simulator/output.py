@@ -1,5 +1,6 @@
 """A topic's file, in order of arrival."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 
 Format = Literal["jsonl", "parquet"]
 _ROWS_AT_ONCE = 20_000
+_PARQUET_MARK = b"simulated by churnwatch"
+_FIRST_EVENT = re.compile(rb'{"event_id":"[act]\d+-(activated-|profile-)?\d+","subscriber_id":"07\d{9}"')
 
 
 class TopicFile:
@@ -35,7 +38,9 @@ class TopicFile:
         self._on_their_way = [table[arrived:]]
         self.events += arrived
         if self._path.suffix == ".parquet":
-            self._parquet = self._parquet or pq.ParquetWriter(self._file, table.schema)
+            self._parquet = self._parquet or pq.ParquetWriter(
+                self._file, table.schema.with_metadata({_PARQUET_MARK: ""})
+            )
             self._parquet.write_table(table[:arrived], row_group_size=250_000)
         else:
             for batch in table[:arrived].to_batches(_ROWS_AT_ONCE):
@@ -53,6 +58,18 @@ class TopicFile:
         if self._parquet:
             self._parquet.close()
         self._file.close()
+
+
+def is_simulated(path: Path) -> bool:
+    """Whether a file is empty, or begins with an event of the simulator's."""
+    if path.suffix == ".parquet":
+        try:
+            return _PARQUET_MARK in (pq.read_schema(path).metadata or {})
+        except pa.ArrowInvalid:
+            return False
+    with path.open("rb") as file:
+        start = file.read(200)
+    return not start or bool(_FIRST_EVENT.match(start))
 
 
 @cache

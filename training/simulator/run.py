@@ -6,7 +6,7 @@ from pathlib import Path
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TOPICS, Topic
-from churnwatch.training.simulator.output import Format, TopicFile
+from churnwatch.training.simulator.output import Format, TopicFile, is_simulated
 from churnwatch.training.simulator.scenario import Scenario
 from churnwatch.training.simulator.truth import Truth
 from churnwatch.training.simulator.world import Day, World
@@ -34,9 +34,7 @@ def write_history(
 def _write(world: World, out: Path, file_format: Format, on_day: Callable[[Day], object]) -> dict[Topic, int]:
     out.mkdir(parents=True, exist_ok=True)
     paths = {topic: out / f"{topic}.{file_format}" for topic in TOPICS}
-    others = sorted(path for topic in TOPICS for path in out.glob(f"{topic}*") if path not in paths.values())
-    if others:
-        raise ChurnwatchError(f"{others[0]} would be read as part of the simulated history. Choose another --out.")
+    _check_folder(out, set(paths.values()))
     with ExitStack() as cleanup:
         files = {}
         for topic, path in paths.items():
@@ -50,3 +48,11 @@ def _write(world: World, out: Path, file_format: Format, on_day: Callable[[Day],
         for file in files.values():
             file.finish()
     return {topic: file.events for topic, file in files.items()}
+
+
+def _check_folder(out: Path, paths: set[Path]) -> None:
+    """An earlier simulation may be replaced, and real records may not."""
+    found = sorted(path for topic in TOPICS for path in out.glob(f"{topic}*"))
+    for path in found:
+        if path not in paths or not is_simulated(path):
+            raise ChurnwatchError(f"{path} is already there, and would be lost or mixed in. Choose another --out.")

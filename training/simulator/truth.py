@@ -67,7 +67,7 @@ class Truth:
         base = hazard.base_hazard(self._world.people, day.number)
         self._infer_phases(day, base + self._seen.hazards().sum(axis=0))
         self._seen.add_day(*day.grievances)
-        midpoints = np.arange(_STEP_DAYS // 2, HORIZON_DAYS, _STEP_DAYS)
+        midpoints = range(_STEP_DAYS // 2, HORIZON_DAYS, _STEP_DAYS)
         grievances = _STEP_DAYS * np.sum([self._seen.hazards(ahead) for ahead in midpoints], axis=0)
         exposure = base * HORIZON_DAYS + grievances.sum(axis=0)
         stays = (1 + exposure / hazard.FRAILTY_SHAPE) ** -hazard.FRAILTY_SHAPE

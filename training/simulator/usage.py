@@ -24,7 +24,7 @@ class Usage:
     table: pa.Table  # without event ids
     person: NDArray[np.int64]
     dropped: NDArray[np.bool_]
-    roaming_fee: NDArray[np.float64]
+    roaming_fee: NDArray[np.floating]
 
 
 def seconds_of_day(random: np.random.Generator, count: int) -> NDArray[np.int64]:

@@ -38,7 +38,7 @@ class Day:
     tables: dict[Topic, pa.Table]
     usual_records: Floats
     records: NDArray[np.int64]
-    grievances: Floats  # rows of drops, roaming fees and tickets
+    grievances: NDArray[np.number]  # rows of drops, roaming fees and tickets
 
 
 class World:
