@@ -58,7 +58,7 @@ def command(tickets: Path, out: Path, parameters: tuple[str, ...], settings: Set
 
     bundle = train_complaint(tickets, out, settings, parameters=dict(map(_parameter, parameters)), **options)
     click.echo(msgspec.convert(bundle.manifest.training, ComplaintQuality).text())
-    click.echo(f"Wrote the model {bundle.manifest.version} to {out}.")
+    click.echo(f"Wrote the model {bundle.manifest.version} to {out}, with report.html.")
 
 
 def _parameter(given: str) -> tuple[str, Any]:

@@ -87,10 +87,4 @@ def _padded(rows: TermRows) -> Iterator[tuple[NDArray[np.intp], NDArray[np.int32
         step = max(1, _TERMS_PER_RUN // width)
         for first in range(0, len(alike), step):
             group = alike[first : first + step]
-            terms, weights = np.zeros((len(group), width), np.int32), np.zeros((len(group), width), np.float32)
-            for row, (start, length) in enumerate(
-                zip(rows.starts[group].tolist(), lengths[group].tolist(), strict=True)
-            ):
-                terms[row, :length] = rows.terms[start : start + length]
-                weights[row, :length] = rows.weights[start : start + length]
-            yield group, terms, weights
+            yield group, *rows.padded(group, width)

@@ -3,6 +3,7 @@
 A term is known by a 64-bit hash, so no string is made for it and a bundle holds no customer's words.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
@@ -24,6 +25,7 @@ _UNSPACED_SCRIPTS = (
     (0x20000, 0x323AF),  # rare Han
 )
 _TERMS_PER_CHARACTER = 6  # an upper bound: a word, a phrase and four pieces
+_SLICE = re.compile(r".{1,64}[\u0300-\u036f\u3099\u309a\uff9e\uff9f]{0,4}", re.DOTALL)  # keeps a letter's accents
 _SEED, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,14 +36,27 @@ class TermRows(NamedTuple):
     terms: NDArray[np.int32]
     starts: NDArray[np.int64]
 
+    def padded(self, rows: NDArray[np.intp], width: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """The terms and weights of some rows, filled up with zeros."""
+        terms, weights = np.zeros((len(rows), width), np.int32), np.zeros((len(rows), width), np.float32)
+        for row, (start, end) in enumerate(
+            zip(self.starts[rows].tolist(), self.starts[rows + 1].tolist(), strict=True)
+        ):
+            terms[row, : end - start], weights[row, : end - start] = self.terms[start:end], self.weights[start:end]
+        return terms, weights
+
 
 def normalise(text: str) -> str:
-    """Fold case and full-width forms. The second cut is needed because one ligature can become 18 letters.
-
-    >>> normalise("Ｎｏ ５Ｇ，没信号")
-    'no 5g,没信号'
-    """
-    return unicodedata.normalize("NFKC", text[:MAX_TEXT_LENGTH]).casefold()[:MAX_TEXT_LENGTH]
+    """Fold case and full-width forms."""
+    if text.isascii():
+        return text[:MAX_TEXT_LENGTH].lower()
+    # In slices, because NFKC is quadratic in a run of accents, and can turn one ligature into 18 letters.
+    folded = ""
+    for piece in _SLICE.finditer(text):
+        folded += unicodedata.normalize("NFKC", piece[0]).casefold()
+        if len(folded) >= MAX_TEXT_LENGTH:
+            break
+    return folded[:MAX_TEXT_LENGTH]
 
 
 def distinct_terms(text: str) -> NDArray[np.uint64]:

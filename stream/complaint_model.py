@@ -50,9 +50,8 @@ class ComplaintModel:
         names = self._graph.inputs.text_columns
         if missing := [name for name in names if name not in frame]:
             if "text" not in frame:
-                raise ChurnwatchError(
-                    f"The model reads the column `{missing[0]}`, and the table has {', '.join(map(str, frame.columns))}."
-                )
+                found = ", ".join(map(str, frame.columns[:30])) or "none"
+                raise ChurnwatchError(f"The model reads the column `{missing[0]}`. The table's columns: {found}.")
             names = ("text",)
         flags = table_flags(frame, self._current_status(), self._timezone)
         causes, confidence, review = self._graph.verdicts(joined_text(frame, names), flags)

@@ -17,6 +17,7 @@ from churnwatch.training.complaint_embeddings import EmbeddingModel
 from churnwatch.training.complaint_export import checked_bundle
 from churnwatch.training.complaint_folds import MIN_GROUPS, classes_with_few_groups
 from churnwatch.training.complaint_quality import measure
+from churnwatch.training.complaint_report import write_complaint_report
 from churnwatch.training.complaint_subspace import SelectedTermsEnsemble
 from churnwatch.training.leaderboard import Progress, show_progress
 
@@ -53,6 +54,7 @@ def train_complaint(
         )
     bundle = fit_bundle(model, tickets, columns, review_accuracy, notes, progress)
     bundle.save(Path(out))
+    write_complaint_report(bundle, model, tickets, Path(out))
     return bundle
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from sklearn.metrics import f1_score
 
 from churnwatch.features.complaint_graph import choose_causes
 from churnwatch.training.complaint_folds import Folds
@@ -87,7 +86,7 @@ def fit_emphasis(probabilities: Floats, labels: Labels) -> tuple[float, ...]:
 
     def merit(emphasis: tuple[float, ...]) -> float:
         chosen, _ = choose_causes(probabilities, emphasis)
-        return f1_score(labels, chosen, average="macro") + np.mean(chosen == labels)
+        return figures_of(confusion_of(labels, chosen, len(emphasis)))[:2].sum()
 
     return max((tuple((rarity**power).round(4).tolist()) for power in (0, 0.125, 0.25, 0.375, 0.5)), key=merit)
 
@@ -106,3 +105,15 @@ def fit_review_threshold(confidence: Floats, right: NDArray[np.bool_], accuracy:
         threshold = min(threshold, float(np.quantile(confidence, MAX_REVIEW_SHARE, method="lower")))
     # When every ticket qualified, the lowest confidence that happened to be seen is no boundary.
     return 0.5 if threshold <= ranked[-1] else max(threshold, 0.5)
+
+
+def confusion_of(labels: Labels, chosen: Labels, size: int, weights: Floats | None = None) -> NDArray[np.intp]:
+    return np.bincount(labels * size + chosen, weights, size * size).reshape(size, size)
+
+
+def figures_of(confusion: NDArray[np.intp]) -> Floats:
+    """Accuracy, macro F1, then each cause's precision, each one's recall and each one's F1."""
+    right, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    f1 = 2 * right / (true + given).clip(1)
+    overall = [right.sum() / true.sum(), f1[true + given > 0].mean()]
+    return np.concatenate([overall, right / given.clip(1), right / true.clip(1), f1])

@@ -4,24 +4,11 @@ from collections.abc import Mapping
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from churnwatch.features.complaint_graph import ComplaintServing, choose_causes, lacks_evidence
-from churnwatch.training.complaint_calibration import Floats, Labels, fit_emphasis
+from churnwatch.training.complaint_calibration import Floats, Labels, confusion_of, figures_of, fit_emphasis
 from churnwatch.training.complaint_data import LabelledTickets
-
-RESAMPLES = 300
-
-
-class Estimate(msgspec.Struct, frozen=True):
-    """A value and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+from churnwatch.training.metrics import Estimate, bootstrap
 
 
 class CauseQuality(msgspec.Struct, frozen=True):
@@ -60,7 +47,8 @@ class ComplaintQuality(msgspec.Struct, kw_only=True, frozen=True):
             lines.append(f"{entry.name:{width}}  {entry.accuracy:<8.4f}  {entry.macro_f1:<8.4f}  {entry.log_loss:.4f}")
         lines += [
             "",
-            f"{self.tickets:,} tickets, {len(self.by_cause)} causes. Accuracy {self.accuracy}, macro F1 {self.macro_f1}.",
+            f"{self.tickets:,} tickets, {len(self.by_cause)} causes.",
+            f"Accuracy {self.accuracy}, macro F1 {self.macro_f1}.",
             f"Always giving the commonest cause would be right for {self.commonest_share:.1%}.",
         ]
         if self.accuracy_unreviewed is None:
@@ -80,24 +68,18 @@ def measure(
     chosen, confidence = choose_causes(probabilities, serving.emphasis)
     right = chosen == labels
     review = (confidence < serving.review_below) | lacks_evidence(tickets.texts, tickets.flags)
-    confusion = _confusion(labels, chosen, size)
+    confusion = confusion_of(labels, chosen, size)
 
     # Copies of one text rise and fall together, so the bootstrap draws wordings and not tickets.
-    distinct, groups = np.unique(tickets.groups, return_inverse=True)
-    random = np.random.default_rng(0)
-    draws = (
-        np.bincount(random.integers(len(distinct), size=len(distinct)), minlength=len(distinct))
-        for _ in range(RESAMPLES)
+    accuracy, macro_f1, *others = bootstrap(
+        lambda weights: figures_of(confusion_of(labels, chosen, size, weights)), np.ones(len(labels)), tickets.groups
     )
-    resampled = np.array([_figures(_confusion(labels, chosen, size, draw[groups])) for draw in draws])
-    columns = np.vstack([_figures(confusion), np.quantile(resampled, [0.025, 0.975], axis=0)]).round(4)
-    accuracy, macro_f1, *others = (Estimate(*column) for column in columns.T.tolist())
 
     tenths = np.array_split(np.argsort(confidence, kind="stable"), min(10, max(1, len(labels) // 30)))
     counts = np.bincount(labels).tolist()
     return ComplaintQuality(
         tickets=len(tickets),
-        wordings=len(distinct),
+        wordings=len(np.unique(tickets.groups)),
         accuracy=accuracy,
         macro_f1=macro_f1,
         commonest_share=max(counts) / len(labels),
@@ -115,18 +97,6 @@ def measure(
 
 def _candidate(name: str, probabilities: Floats, labels: Labels) -> Candidate:
     chosen, _ = choose_causes(probabilities, fit_emphasis(probabilities, labels))
-    accuracy, macro_f1 = _figures(_confusion(labels, chosen, probabilities.shape[1]))[:2].tolist()
+    accuracy, macro_f1 = figures_of(confusion_of(labels, chosen, probabilities.shape[1]))[:2].tolist()
     log_loss = -np.log(probabilities[np.arange(len(labels)), labels].clip(1e-15)).mean()
     return Candidate(name, round(accuracy, 4), round(macro_f1, 4), round(float(log_loss), 4))
-
-
-def _confusion(labels: Labels, chosen: Labels, size: int, weights: NDArray[np.intp] | None = None) -> NDArray[np.intp]:
-    return np.bincount(labels * size + chosen, weights, size * size).reshape(size, size)
-
-
-def _figures(confusion: NDArray[np.intp]) -> Floats:
-    """Accuracy, macro F1, then each cause's precision, each one's recall and each one's F1."""
-    right, true, given = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    f1 = 2 * right / (true + given).clip(1)
-    overall = [right.sum() / true.sum(), f1[true + given > 0].mean()]
-    return np.concatenate([overall, right / given.clip(1), right / true.clip(1), f1])

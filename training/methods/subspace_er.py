@@ -133,8 +133,8 @@ class SubspaceER(ChurnClassifier):
 
     def write_probabilities(self, graph: Graph, rows: str) -> str:
         """Add `predict_proba` to the graph, in doubles."""
-        scaled = graph.op("Div", graph.op("Sub", graph.filled(graph.double(rows), self.mean_), self.low_), self.width_)
-        scaled = graph.op("Clip", scaled, -_REACH, _REACH)
+        filled = graph.op("Where", graph.op("IsNaN", rows), self.mean_, graph.double(rows))
+        scaled = graph.op("Clip", graph.op("Div", graph.op("Sub", filled, self.low_), self.width_), -_REACH, _REACH)
         beliefs = []
         for member, columns, link in zip(self.members_, self.subspaces_, self.links_, strict=True):
             outputs = member.write_outputs(graph, graph.columns(scaled, columns))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn import config_context
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -22,33 +22,35 @@ class SvmMember:
     """An RBF SVM. Its outputs are the margins between each pair of classes."""
 
     def __init__(self, rows: Floats, labels: Labels, weights: Floats, seed: int) -> None:
-        self._gamma = 1 / (rows.shape[1] * rows.var()) if rows.var() else 1.0
+        gamma = 1 / (rows.shape[1] * rows.var()) if rows.var() else 1.0
         # Equal rows of one class become one heavier row: the same SVM, with fewer vectors to score against.
         merged, inverse = np.unique(np.column_stack([rows, labels]), axis=0, return_inverse=True)
-        self._rows, labels, weights = merged[:, :-1], merged[:, -1], np.bincount(inverse.ravel(), weights)
-        kernel = "precomputed" if len(merged) <= _MAX_KERNEL_ROWS else "rbf"
-        self._svm = SVC(kernel=kernel, gamma=self._gamma, decision_function_shape="ovo")
-        self._svm.fit(self._kernel(self._rows), labels, weights)
-
-    def _kernel(self, rows: Floats) -> Floats:
-        return rbf_kernel(rows, self._rows, self._gamma) if self._svm.kernel == "precomputed" else rows
+        rows, labels, weights = merged[:, :-1], merged[:, -1], np.bincount(inverse.ravel(), weights)
+        if len(rows) <= _MAX_KERNEL_ROWS:
+            # Single precision is all that libsvm keeps of a kernel while it fits.
+            exponents = _extended(rows).astype(np.float32) @ _against(rows, gamma).astype(np.float32)
+            with config_context(assume_finite=True):
+                svm = SVC(kernel="precomputed").fit(np.exp(exponents, out=exponents), labels, weights)
+        else:
+            svm = SVC(gamma=gamma).fit(rows, labels, weights)
+        self._against, self._intercepts = _against(rows[svm.support_], gamma), svm.intercept_
+        classes = np.repeat(np.arange(len(svm.classes_)), svm.n_support_)
+        self._coefficients = np.zeros((len(classes), len(svm.intercept_)))
+        for pair, (first, second) in enumerate(combinations(range(len(svm.classes_)), 2)):
+            self._coefficients[classes == first, pair] = svm.dual_coef_[second - 1, classes == first]
+            self._coefficients[classes == second, pair] = svm.dual_coef_[first, classes == second]
 
     def outputs(self, rows: Floats) -> Floats:
-        return _in_parts(lambda part: self._svm.decision_function(self._kernel(part)), rows).reshape(len(rows), -1)
+        """SVC's one-against-one `decision_function`, by matrix products, which are much faster than libsvm's loop."""
+        return _in_parts(
+            lambda part: np.exp(_extended(part) @ self._against) @ self._coefficients + self._intercepts, rows
+        )
 
     def write_outputs(self, graph: Graph, rows: str) -> str:
-        svm, gamma = self._svm, self._gamma
-        vectors = self._rows[svm.support_]
-        classes = np.repeat(np.arange(len(svm.classes_)), svm.n_support_)
-        coefficients = np.zeros((len(vectors), len(svm.intercept_)))
-        for pair, (first, second) in enumerate(combinations(range(len(svm.classes_)), 2)):
-            coefficients[classes == first, pair] = svm.dual_coef_[second - 1, classes == first]
-            coefficients[classes == second, pair] = svm.dual_coef_[first, classes == second]
-        # -gamma |x - v|^2 as one product, of (x, |x|^2, 1) and (2 v, -1, -|v|^2) gamma
         length = graph.op("ReduceSumSquare", rows, axes=[1])
         extended = graph.op("Pad", graph.op("Concat", rows, length, axis=1), np.array([0, 0, 0, 1]), 1.0)
-        against = gamma * np.vstack([2 * vectors.T, -np.ones(len(vectors)), -(vectors**2).sum(axis=1)])
-        return graph.affine(graph.op("Exp", graph.op("MatMul", extended, against)), coefficients, svm.intercept_)
+        kernel = graph.op("Exp", graph.op("MatMul", extended, self._against))
+        return graph.affine(kernel, self._coefficients, self._intercepts)
 
 
 class TreeMember:
@@ -106,5 +108,14 @@ class NeighboursMember:
 MEMBERS: dict[str, Any] = {"svm": SvmMember, "tree": TreeMember, "neighbours": NeighboursMember}
 
 
+def _extended(rows: Floats) -> Floats:
+    return np.column_stack([rows, (rows**2).sum(axis=1), np.ones(len(rows))])
+
+
+def _against(vectors: Floats, gamma: float) -> Floats:
+    """`_extended(x) @ _against(v, gamma)` is -gamma |x - v|^2."""
+    return gamma * np.vstack([2 * vectors.T, -np.ones(len(vectors)), -(vectors**2).sum(axis=1)])
+
+
 def _in_parts(function: Any, rows: Floats) -> Floats:
-    return np.concatenate([function(rows[first : first + 1000]) for first in range(0, len(rows), 1000)])
+    return np.concatenate([function(rows[first : first + 128]) for first in range(0, len(rows), 128)])
