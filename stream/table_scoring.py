@@ -1,6 +1,8 @@
 """Scores a file with a bundle of any task."""
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -13,7 +15,7 @@ from churnwatch.features.files import read_table
 from churnwatch.features.settings import Settings
 from churnwatch.features.table_encoding import Column, TableInputs
 
-ROWS_AT_ONCE = 50_000
+ROWS_AT_ONCE = 10_000
 
 
 class TableModel:
@@ -35,7 +37,8 @@ class TableModel:
         for column in encoding.columns:
             _warn_of_strange_values(column, frame[column.name])
         parts = (frame[start : start + ROWS_AT_ONCE] for start in range(0, len(frame) or 1, ROWS_AT_ONCE))
-        return np.concatenate([self._graph(encoding.transform(part)) for part in parts])
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            return np.concatenate(list(threads.map(lambda part: self._graph(encoding.transform(part)), parts)))
 
 
 def score_file(bundle: Bundle, path: Path, settings: Settings) -> pd.DataFrame:

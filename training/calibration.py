@@ -36,19 +36,20 @@ class Calibration:
 
         def loss(parameters: Floats) -> tuple[float, Floats]:
             slopes = parameters[1:]
-            fitted = parameters[0] + pieces @ slopes
-            errors = sample.weights * (expit(fitted) - sample.labels)
+            value, errors = sample.loss_and_errors(parameters[0] + pieces @ slopes)
             # The pull towards a slope of 1 keeps it finite when the classes separate.
             pull = STIFFNESS * bending.T @ bending @ (slopes - 1) + 0.1 * (slopes - 1)
-            value = sample.weights @ (np.logaddexp(0, fitted) - sample.labels * fitted) + pull @ (slopes - 1) / 2
-            return value, np.concatenate([[errors.sum()], errors @ pieces + pull])
+            return value + pull @ (slopes - 1) / 2, np.concatenate([[errors.sum()], errors @ pieces + pull])
 
         start = np.concatenate([[logit(sample.churn_rate)], np.ones(len(centre))])
         best = minimize(loss, start, jac=True, bounds=[(None, None)] + [(MIN_SLOPE, None)] * len(centre)).x
         return cls(edges, best[1:], float(best[0] - centre @ best[1:]))
 
     def __call__(self, log_odds: Floats) -> Floats:
-        return expit(_pieces(log_odds, self.edges) @ self.slopes + self.intercept)
+        return expit(self.log_odds(log_odds))
+
+    def log_odds(self, log_odds: Floats) -> Floats:
+        return _pieces(log_odds, self.edges) @ self.slopes + self.intercept
 
     def write_graph(self, graph: Graph, log_odds: str) -> str:
         pieces = graph.op("Min", graph.op("Max", log_odds, self.edges[:-1]), self.edges[1:])

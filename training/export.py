@@ -57,7 +57,8 @@ def awkward_rows(rows: Rows, exported: bytes) -> Rows:
         trials.append(np.where(random.random(real.shape) < 0.2, replacement, real))
     at_threshold = real.copy()
     for feature, thresholds in _thresholds(exported).items():
-        at_threshold[:, feature] = random.choice(thresholds, CHECKED_ROWS)
+        if feature < rows.shape[1]:
+            at_threshold[:, feature] = random.choice(thresholds, CHECKED_ROWS)
     trials += [at_threshold, np.nextafter(at_threshold, np.float32(3e38))]
     return np.concatenate(trials, dtype=np.float32)
 
@@ -66,8 +67,11 @@ def _thresholds(exported: bytes) -> dict[int, Floats]:
     """The values at which trees split each input."""
     features: list[int] = []
     values: list[float] = []
+    inputs = {INPUT}
     for node in onnx.load_from_string(exported).graph.node:
-        if node.op_type == "TreeEnsembleRegressor" and node.input[0] == INPUT:
+        if node.op_type == "Concat" and node.input[0] == INPUT:  # derived columns follow the inputs
+            inputs.add(node.output[0])
+        if node.op_type == "TreeEnsembleRegressor" and node.input[0] in inputs:
             attributes = {attribute.name: attribute for attribute in node.attribute}
             features += attributes["nodes_featureids"].ints
             values += attributes["nodes_values"].floats

@@ -16,10 +16,11 @@ from churnwatch.training.methods import CHURN_METHODS, ESTIMATORS, make_estimato
 from churnwatch.training.methods.sample import Floats, Rows, Sample
 
 MIN_PER_CLASS = 10
+ROWS_A_SUBSCRIBER = 12  # on average; more near-copies would cost time and teach nothing
 CALIBRATION_FOLDS = 3
 TIME_BUDGET_S = 60.0
 STREAM_SCORING_BUDGET_US = 2.0
-TABLE_SCORING_BUDGET_US = 500.0
+TABLE_SCORING_BUDGET_US = 1000.0
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,16 @@ def fit_churn(
     sample.rows[np.isinf(sample.rows)] = np.nan
     if not (np.fmax.reduce(sample.rows) > np.fmin.reduce(sample.rows)).any():
         raise ChurnwatchError("No feature differs between the training rows, so there is nothing to learn from.")
-    sample = sample.weighted_by_evidence()
+    sample = sample.weighted_by_evidence().thinned(max(20_000, ROWS_A_SUBSCRIBER * (sample.groups.max() + 1)), seed)
     progress = progress or (lambda message: None)
     if method == "auto":
-        method = "xgboost"
-    model = _fit_named(method, sample, seed, progress)
+        from churnwatch.training.auto import fit_auto
+
+        if scoring_budget_us is None:
+            scoring_budget_us = TABLE_SCORING_BUDGET_US if times is None else STREAM_SCORING_BUDGET_US
+        model = fit_auto(sample, time_budget_s or TIME_BUDGET_S, scoring_budget_us, seed, progress)
+    else:
+        model = _fit_named(method, sample, seed, progress)
     progress("Exporting to ONNX and checking it")
     exported = export_checked(model, sample.rows)
     graph = ChurnGraph(exported)

@@ -70,10 +70,9 @@ def evaluate(
 
     def figures(weights: Floats) -> list[float]:
         everyone, churned, predicted = totals = ranking.totals(weights)
-        stayed = everyone - churned
         top, top_churned, top_predicted = (np.interp(top_share * everyone[-1], everyone, total) for total in totals)
         return [
-            np.trapezoid(churned, stayed) / (churned[-1] * stayed[-1]),
+            _auc(totals),
             np.nansum(np.diff(churned) * churned[1:] / everyone[1:]) / churned[-1],
             weights @ squared_errors / everyone[-1],
             churned[-1] / predicted[-1],
@@ -86,6 +85,12 @@ def evaluate(
     churners = labels.sum() if groups is None else len(np.unique(np.asarray(groups)[labels == 1]))
     rate = float(weights @ labels / (weights.sum() or 1))
     return Quality(len(labels), int(churners), rate, top_share, *bootstrap(figures, weights, groups))
+
+
+def auc_difference(labels: Any, first: Any, second: Any, weights: Any, groups: Any = None) -> Estimate:
+    """The AUC of the first scores less that of the second, on the same rows."""
+    one, other = Ranking(labels, first), Ranking(labels, second)
+    return bootstrap(lambda weights: [_auc(one.totals(weights)) - _auc(other.totals(weights))], weights, groups)[0]
 
 
 def bootstrap(figures: Callable[[Floats], Any], weights: Any, groups: Any = None) -> list[Estimate]:
@@ -104,6 +109,11 @@ def bootstrap(figures: Callable[[Floats], Any], weights: Any, groups: Any = None
         draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
         resampled = np.array([figures(weights * times_drawn[members]) for times_drawn in draws], np.float64)
     return [_estimate(value, column[np.isfinite(column)]) for value, column in zip(values, resampled.T, strict=True)]
+
+
+def _auc(totals: tuple[Floats, Floats, Floats]) -> float:
+    everyone, churned, _ = totals
+    return np.trapezoid(churned, everyone - churned) / (churned[-1] * (everyone - churned)[-1])
 
 
 def _estimate(value: float, resampled: Floats) -> Estimate:

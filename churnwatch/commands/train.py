@@ -31,7 +31,7 @@ def command() -> None:
     "scoring_budget_us",
     type=_ABOVE_ZERO,
     metavar="MICROSECONDS",
-    help="What auto's model may cost a row. The default is 2 for events and 500 for tables.",
+    help="What auto's model may cost a row. The default is 2 for events and 1000 for tables.",
 )
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="For every random choice.")
 @click.option("--label", metavar="COLUMN", help="SOURCE is a table, and this column says who churned.")

@@ -1,53 +1,88 @@
-"""`xgboost`: gradient-boosted trees."""
+"""`xgboost`: gradient-boosted trees, which other methods build on too."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xgboost
-from numpy.typing import NDArray
 from scipy.special import logit
 
 from churnwatch.training.methods.base import ChurnClassifier
 from churnwatch.training.methods.graph import Graph
-from churnwatch.training.methods.sample import Rows, Sample
+from churnwatch.training.methods.sample import Floats, Rows, Sample
 from churnwatch.training.methods.trees import boosted_trees, write_trees
+
+# Churn's signal is weak, so trees see samples of the rows and columns, and their leaves are damped.
+DEFAULTS = {"min_child_weight": 5, "reg_lambda": 20, "subsample": 0.7, "colsample_bynode": 0.4, "max_bin": 128}
+MICROSECONDS_A_LEVEL = 0.007
+
+
+@dataclass(frozen=True)
+class Trees:
+    """The first `count` trees of a booster, which may have grown further since."""
+
+    booster: xgboost.Booster
+    count: int
+    depth: int
+    churn_rate: float
+
+    def decision_function(self, X: Any) -> Floats:
+        return self.booster.inplace_predict(X, iteration_range=(0, self.count), predict_type="margin").astype(
+            np.float64
+        )
+
+    def write_graph(self, graph: Graph, rows: str) -> str:
+        total = write_trees(graph, rows, boosted_trees(self.booster[: self.count]))
+        return graph.op("Add", total, logit(self.churn_rate))
+
+    @property
+    def cost_us(self) -> float:
+        return self.count * (self.depth + 0.25) * MICROSECONDS_A_LEVEL
+
+
+def grow_trees(rows: Rows, targets: Any, weights: Floats, rounds_a_stage: int, **given: Any) -> Iterator[Trees]:
+    """Boost without end, yielding the model after each stage. Targets may be probabilities."""
+    churn_rate = float(np.float32(np.clip(np.average(targets, weights=weights), 1e-6, 1 - 1e-6)))
+    settings = DEFAULTS | given | {"objective": "binary:logistic", "base_score": churn_rate}
+    # Penalties meant for thousands of churners would forbid every split when there are tens.
+    evidence = weights.sum() * churn_rate * (1 - churn_rate)
+    settings["min_child_weight"] = min(settings["min_child_weight"], evidence / 30)
+    settings["reg_lambda"] = min(settings["reg_lambda"], evidence / 5)
+    matrix = xgboost.QuantileDMatrix(rows, targets, weight=weights, max_bin=settings["max_bin"])
+    booster = xgboost.Booster(settings, [matrix])
+    count = 0
+    while True:
+        for _ in range(rounds_a_stage):
+            booster.update(matrix, count)
+            count += 1
+        yield Trees(booster, count, settings["max_depth"], churn_rate)
+
+
+def gains(rows: Rows, targets: Any, weights: Floats, seed: int | None) -> Floats:
+    """XGBoost's importance of each column: the total gain of its splits in a quick model."""
+    trees = next(grow_trees(rows, targets, weights, 60, max_depth=3, learning_rate=0.1, seed=seed or 0))
+    scores = trees.booster.get_score(importance_type="total_gain")
+    return np.array([scores.get(f"f{column}", 0) for column in range(rows.shape[1])], np.float64)
 
 
 class BoostedTrees(ChurnClassifier):
-    """XGBoost with defaults that suit churn's weak signal: small trees, sampled rows and columns, damped leaves."""
+    """XGBoost with small, well-regularised trees: quick to train and to score."""
 
     def __init__(
-        self,
-        n_estimators: int = 100,
-        max_depth: int = 4,
-        learning_rate: float = 0.06,
-        min_child_weight: float = 5,
-        reg_lambda: float = 20,
-        subsample: float = 0.7,
-        colsample_bynode: float = 0.4,
-        max_bin: int = 64,
-        random_state: int | None = 0,
+        self, n_estimators: int = 100, max_depth: int = 4, learning_rate: float = 0.06, random_state: int | None = 0
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
         self.learning_rate = learning_rate
-        self.min_child_weight = min_child_weight
-        self.reg_lambda = reg_lambda
-        self.subsample = subsample
-        self.colsample_bynode = colsample_bynode
-        self.max_bin = max_bin
         self.random_state = random_state
 
     def _fit(self, sample: Sample) -> None:
-        self.base_score_ = float(np.float32(sample.churn_rate))
-        settings = self.get_params() | {"objective": "binary:logistic", "base_score": self.base_score_}
-        rounds = settings.pop("n_estimators")
-        settings["seed"] = settings.pop("random_state") or 0
-        matrix = xgboost.QuantileDMatrix(sample.rows, sample.labels, weight=sample.weights, max_bin=self.max_bin)
-        self.booster_ = xgboost.train(settings, matrix, rounds)
+        settings = {"max_depth": self.max_depth, "learning_rate": self.learning_rate, "seed": self.random_state or 0}
+        self.trees_ = next(grow_trees(sample.rows, sample.labels, sample.weights, self.n_estimators, **settings))
 
-    def _log_odds(self, rows: Rows) -> NDArray[Any]:
-        return self.booster_.inplace_predict(rows, predict_type="margin")
+    def _log_odds(self, rows: Rows) -> Floats:
+        return self.trees_.decision_function(rows)
 
     def write_graph(self, graph: Graph, rows: str) -> str:
-        return graph.op("Add", write_trees(graph, rows, boosted_trees(self.booster_)), logit(self.base_score_))
+        return self.trees_.write_graph(graph, rows)

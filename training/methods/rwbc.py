@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestNeighbors
 
 from churnwatch.training.methods.base import ChurnClassifier, check_choice, log_odds_of, write_log_odds_of
-from churnwatch.training.methods.boosted import BoostedTrees
+from churnwatch.training.methods.boosted import BoostedTrees, gains
 from churnwatch.training.methods.graph import Graph
 from churnwatch.training.methods.sample import Floats, Indices, Rows, Sample
 from churnwatch.training.methods.scaling import Scaling
@@ -78,12 +78,10 @@ class RWBC(ChurnClassifier):
 
     def _select(self, sample: Sample) -> Indices:
         if self.importance_kept is not None:
-            booster = BoostedTrees(random_state=self.random_state).learn(sample).booster_
-            scores = booster.get_score(importance_type="total_gain")
-            gains = np.array([scores.get(f"f{column}", 0) for column in range(self.n_features_in_)])
-            if gains.any():
-                shares = np.sort(gains)[::-1].cumsum() / gains.sum()
-                return np.sort(top(gains, int(np.searchsorted(shares, self.importance_kept)) + 1))
+            importances = gains(sample.rows, sample.labels, sample.weights, self.random_state)
+            if importances.any():
+                shares = np.sort(importances)[::-1].cumsum() / importances.sum()
+                return np.sort(top(importances, int(np.searchsorted(shares, self.importance_kept)) + 1))
         return np.arange(self.n_features_in_)
 
     def _clean(self, points: Sample) -> Indices:

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import log_loss, roc_auc_score
+from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 
 Rows = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -18,7 +19,7 @@ ROWS_WORTH_OF_A_CHURNER = 3
 @dataclass(frozen=True)
 class Sample:
     rows: Rows
-    labels: Indices  # 1 for churn
+    labels: NDArray[Any]  # 1 for churn; a probability when one model teaches another
     weights: Floats
     groups: Indices
     times: Floats
@@ -51,6 +52,11 @@ class Sample:
     def churn_rate(self) -> float:
         return float(np.average(self.labels, weights=self.weights))
 
+    @property
+    def evidence(self) -> float:
+        """About the number of cases in the rarer class."""
+        return float(self.weights.sum() * self.churn_rate * (1 - self.churn_rate))
+
     def weighted_by_evidence(self) -> Self:
         """Rescale the weights to count independent cases, so that penalties hold against near-copies."""
         cases = min(self.labels.sum(), ROWS_WORTH_OF_A_CHURNER * self.distinct(1))
@@ -70,7 +76,7 @@ class Sample:
         for _ in range(5):  # rows that are certain to stay free some of the allowance for the others
             unsure = chance < 1
             chance[unsure] = np.minimum(1, priority[unsure] * (limit - (~unsure).sum()) / priority[unsure].sum())
-        kept = np.random.default_rng(seed).random(len(self)) < chance
+        kept = np.random.default_rng([seed or 0, len(self)]).random(len(self)) < chance
         return replace(self[kept], weights=self.weights[kept] / chance[kept])
 
     def folds(self, count: int, seed: int | None) -> list[NDArray[np.bool_]]:
@@ -98,4 +104,9 @@ class Sample:
         return float(roc_auc_score(self.labels, scores, sample_weight=self.weights))
 
     def log_loss(self, probabilities: Any) -> float:
-        return float(log_loss(self.labels, probabilities, sample_weight=self.weights))
+        return self.loss_and_errors(logit(np.clip(probabilities, 1e-12, 1 - 1e-12)))[0] / float(self.weights.sum())
+
+    def loss_and_errors(self, log_odds: Floats) -> tuple[float, Floats]:
+        """The total cross-entropy, and its derivative by each row's log-odds."""
+        loss = self.weights @ (np.logaddexp(0, log_odds) - self.labels * log_odds)
+        return float(loss), self.weights * (expit(log_odds) - self.labels)
