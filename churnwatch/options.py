@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
-from churnwatch.features.settings import load_settings
+from churnwatch.features.settings import Settings, load_settings
 
 Command = Callable[..., Any]
 
@@ -26,6 +28,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "threshold": {"type": float, "help": "Alert from this probability, in place of the fitted threshold."},
     "cooldown_days": {"type": int, "help": "Days between alerts for one subscriber."},
     "clock": {"type": click.Choice(["wall", "event"]), "help": "`event` also sends alerts that have expired by now."},
+    "wrong_partition": {"type": click.Choice(["stop", "dead-letter"]), "help": "For records keyed wrongly."},
+    "on_gap": {"type": click.Choice(["stop", "continue"]), "help": "When Kafka has deleted records still needed."},
     "cell_status": {"metavar": "FILE", "help": "A table of cell states, for flags that tickets lack."},
 }
 KAFKA = ("broker", "namespace", "topic_prefix", "partitions")
@@ -33,6 +37,29 @@ SERVICES = (*KAFKA, "redis")
 FOLD = ("timezone", "activity_topic")
 CHURN = ("horizon_days", "inactive_days", "max_silent_days")
 POLICY = ("daily_budget", "threshold", "cooldown_days")
+
+
+class _Time(click.ParamType):
+    name = "time"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        try:
+            time = datetime.fromisoformat(value)
+        except ValueError:
+            self.fail(f"write a time as 2025-03-01 or 2025-03-01T12:00:00Z, not {value!r}", param, ctx)
+        if not 1970 <= time.year < 2149:
+            self.fail(f"the year must be from 1970 to 2148, not {time.year}", param, ctx)
+        return time
+
+
+TIME = _Time()
+
+
+def in_zone(time: datetime | None, settings: Settings) -> int | None:
+    """A TIME flag in epoch milliseconds. One without a zone is in the zone of the settings."""
+    if time is None:
+        return None
+    return int(time.replace(tzinfo=time.tzinfo or ZoneInfo(settings.timezone or "UTC")).timestamp() * 1000 + 0.001)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:

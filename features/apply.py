@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from churnwatch.features import layout as at
 from churnwatch.features.events import COMPLETED, DROPPED, FAILED, LOCAL, OPT_OUT, Kind, Records
-from churnwatch.features.gate import APPLIED, OVERDUE, TOO_LATE, WAITING, home_slot
+from churnwatch.features.gate import APPLIED, DUE, OVERDUE, TOO_LATE, WAITING, home_slot
 
 _COUNTS, _COUNTERS = len(at.COUNTS), len(at.COUNTERS)
 NO_ROW = -1
@@ -166,7 +166,9 @@ def apply_events(
                 fact.opted_out, fact.consent_ms, fact.seen_day = opted_out, consent_ms, today
                 continue
 
-        fact.known, fact.seen_day, fact.waiting_day = True, today, at.NEVER
+        fact.known, fact.seen_day = True, today
+        if verdicts[position] != DUE or fact.waiting_day <= today:
+            fact.waiting_day = at.NEVER
         _note(fact, record, day)
         if new_profiles[position]:
             if record.time_ms < fact.profile_ms:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from churnwatch.features.apply import NO_ROW
 from churnwatch.features.calendar import NOT_STARTED, Calendar
 from churnwatch.features.events import Events, Kind
-from churnwatch.features.gate import APPLIED, OVERDUE, WAITING, Gate
+from churnwatch.features.gate import DUE, OVERDUE, WAITING, Gate
 from churnwatch.features.layout import NEVER
 from churnwatch.features.moments import Moments, Trigger, silent_days
 from churnwatch.features.schema import Attributes
@@ -84,7 +84,7 @@ class Fold:
             due = np.flatnonzero(days <= step)
             for start in range(0, len(due), _CHUNK):
                 part = due[start : start + _CHUNK]
-                self._apply(waiting[part], days[part], np.full(len(part), APPLIED, np.uint8), observe)
+                self._apply(waiting[part], days[part], np.full(len(part), DUE, np.uint8), observe)
             self._sweep(observe)
 
     def moments(self, rows: Rows, trigger: Trigger = "silence") -> Moments:
@@ -150,7 +150,7 @@ class Fold:
         facts = state.facts[: state.size]
         described = self.calendar.describe(active_subscribers=0)
         idle = (facts["seen_day"] != NEVER) & (described.days_since(facts["seen_day"]) > self.idle_days)
-        state.evict(np.flatnonzero(idle & (facts["waiting_day"] == NEVER)))
+        state.evict(np.flatnonzero(idle & (facts["waiting_day"] < day)))
         if len(state.profiles) > 2 * state.size + 1000:
             state.compact_profiles()
 

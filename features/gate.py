@@ -13,7 +13,8 @@ from churnwatch.features.events import OPT_OUT, Kind, Records
 from churnwatch.features.schema import TOPICS
 
 # Verdicts. OVERDUE is too late, but protects the subscriber, so it is applied if it is news.
-APPLIED, WAITING, OVERDUE, REPEAT, TOO_LATE = range(5)
+# DUE marks an event that has waited, when its day comes.
+APPLIED, WAITING, OVERDUE, REPEAT, TOO_LATE, DUE = range(6)
 
 _SEEN_ID = np.dtype([("id", "u8"), ("day", "u2")])
 _MAX_QUORUM = 1000

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from churnwatch.features.events import Events
@@ -10,8 +12,11 @@ from churnwatch.features.fold import Fold
 from churnwatch.features.gate import REPEAT, TOO_LATE
 from churnwatch.features.moments import Moments
 from churnwatch.features.partitioning import split_by_partition
+from churnwatch.features.rows import to_json
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec
+
+_SURELY_PAST = 1000  # records in a row that are later than a time; fewer might be wrong dates
 
 
 class HistoryFold:
@@ -28,12 +33,25 @@ class HistoryFold:
             self.repeats += int(np.count_nonzero(verdicts == REPEAT))
             self.too_late += int(np.count_nonzero(verdicts == TOO_LATE))
 
-    def state_at(self, batches: Iterable[Events], time_ms: int) -> Iterator[Moments]:
-        """Every subscriber's state at a time, from the events that had happened and arrived by then."""
-        for events in batches:
-            if len(events) and events.records["arrived_ms"][0] > time_ms:
-                break
-            self.feed(events[np.maximum(events.records["time_ms"], events.records["arrived_ms"]) <= time_ms])
-        for fold in self.folds:
-            fold.advance(int(self.spec.days(time_ms)))
-            yield fold.moments(fold.known_rows())
+
+def up_to(batches: Iterable[Events], time_ms: int) -> Iterator[Events]:
+    """The events that had happened, and arrived, by a time."""
+    for events in batches:
+        arrived = events.records["arrived_ms"] <= time_ms
+        if len(events) > _SURELY_PAST and not arrived.any():
+            return
+        yield events[arrived & (events.records["time_ms"] <= time_ms)]
+
+
+def feature_rows(history: Any, settings: Settings, time_ms: int | None = None) -> dict[str, dict[str, Any]]:
+    """Each subscriber's features at a time. Without one, they are what Redis would show after the whole history."""
+    folded = HistoryFold(FeatureSpec.for_history(settings, history.topics), settings)
+    for events in history.events() if time_ms is None else up_to(history.events(), time_ms):
+        folded.feed(events)
+    rows = {}
+    for fold in folded.folds:
+        if time_ms is not None:
+            fold.advance(int(fold.spec.days(time_ms)))
+        for moments in fold.current(np.arange(fold.subscribers.size)):
+            rows |= zip(moments.subscriber_ids.tolist(), map(msgspec.json.decode, to_json(moments)), strict=True)
+    return rows

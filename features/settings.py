@@ -48,6 +48,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True, forbid_unknown_fields=
 
     # Worker
     wrong_partition: Literal["stop", "dead-letter"] = "stop"
+    on_gap: Literal["stop", "continue"] = "stop"
     cell_status: str | None = None
 
     # Tables that the code which uses them checks

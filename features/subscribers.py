@@ -13,6 +13,7 @@ from churnwatch.features.schema import TOPICS
 
 Rows = NDArray[np.int64]
 _NO_ROWS: Rows = np.zeros(0, np.int64)
+BY_DAY, BY_EVENT = 1, 2
 _ACCOUNTS = TOPICS.index("accounts")
 
 
@@ -30,7 +31,7 @@ class Subscribers:
         days = int(self.windows.max())
         self.facts = np.zeros(capacity, FACTS)
         self.ids = np.empty(capacity, object)
-        self.changed = np.zeros(capacity, bool)  # the reader clears it
+        self.changed = np.zeros(capacity, np.uint8)  # BY_DAY or BY_EVENT; the reader clears it
         self.totals = np.zeros((capacity, len(self.windows), len(COUNTERS)), np.int64)
         self.counts = np.zeros((days, capacity, len(COUNTS)), np.uint32)
         self.amounts = np.zeros((days, capacity, len(AMOUNTS)), np.int64)
@@ -61,7 +62,8 @@ class Subscribers:
     def facts_of(self, rows: Rows) -> Records:
         return self.facts.view(OPAQUE_FACTS)[rows].view(FACTS)
 
-    def _rows_for(self, keys: NDArray[np.uint64]) -> Rows:
+    def rows_for(self, keys: NDArray[np.uint64]) -> Rows:
+        """Each key's row, made if need be."""
         rows = self.find(keys)
         new = np.flatnonzero(rows == NO_ROW)
         if not len(new):
@@ -92,7 +94,7 @@ class Subscribers:
     ) -> tuple[NDArray[np.bool_], Records, NDArray[np.int64], NDArray[np.int32]]:
         """Returns which events were applied, the facts and totals after each, and the profile that each found."""
         records, count = events.records, len(events)
-        rows = self._rows_for(records["subscriber"])
+        rows = self.rows_for(records["subscriber"])
         accounts = np.flatnonzero(records["topic"] == _ACCOUNTS)
         updates = [position for position in accounts.tolist() if attributes_of(events.details[position])]
         new_profiles, old_profiles = np.zeros(count, np.int32), np.zeros(count, np.int32)
@@ -109,7 +111,7 @@ class Subscribers:
             if applied[position]:
                 attributes = attributes_of(events.details[position])
                 self.profiles.update(new_profiles[position], old_profiles[position], attributes)
-        self.changed[rows] = True
+        self.changed[rows] = BY_EVENT
         strangers = strangers[self.facts["known"][rows[strangers]]]
         self.ids[rows[strangers]] = events.subscriber_ids[strangers]
         for position in accounts[records["kind"][accounts] == Kind.ERASE].tolist():
@@ -127,7 +129,7 @@ class Subscribers:
                 self.totals[used, window, len(COUNTS) :] -= self.amounts[(day - length) % ring, used]
             self.counts[day % ring, used] = self.amounts[day % ring, used] = 0
             self.changed_pages[day % ring] = False
-        self.changed[used] = True
+        self.changed[used] = np.maximum(self.changed[used], BY_DAY)
 
     def evict(self, idle: Rows) -> None:
         """Forget subscribers whose windows are empty. An opt-out stays, under the hashed key alone."""

@@ -37,7 +37,7 @@ def input_retention_ms(settings: Settings) -> int:
 def partition_counts(settings: Settings) -> dict[str, int]:
     """The partitions of each topic that the broker has."""
     problems: list[KafkaError] = []
-    admin = AdminClient(client_config(settings, error_cb=problems.append))
+    admin = AdminClient(client_config(settings) | {"error_cb": problems.append})
     deadline = time.monotonic() + TIMEOUT_S
     while True:
         try:
@@ -52,9 +52,24 @@ def partition_counts(settings: Settings) -> dict[str, int]:
                 ) from None
 
 
+def input_partitions(settings: Settings) -> int:
+    """The number of partitions of the input topics, which must all exist."""
+    counts = partition_counts(settings)
+    if missing := [name for name in map(settings.topic, TOPICS) if name not in counts]:
+        raise ChurnwatchError(f"Kafka has no topic {missing[0]}. `churnwatch ingest` or a worker creates it.")
+    return _common_partitions(settings, counts)
+
+
 def ensure_topics(settings: Settings) -> int:
     """Create our missing topics. Returns the number of partitions that the inputs have."""
     counts = partition_counts(settings)
+    partitions = _common_partitions(settings, counts)
+    missing = [name for name in map(settings.topic, (*TOPICS, *OUTPUT_TOPICS)) if name not in counts]
+    create_topics(settings, missing, partitions, {"retention.ms": str(input_retention_ms(settings))})
+    return partitions
+
+
+def _common_partitions(settings: Settings, counts: dict[str, int]) -> int:
     inputs = {name: counts[name] for name in map(settings.topic, TOPICS) if name in counts}
     if len(set(inputs.values())) > 1:
         found = ", ".join(f"{name} has {count}" for name, count in inputs.items())
@@ -63,10 +78,7 @@ def ensure_topics(settings: Settings) -> int:
             "different workers. Create them again with one number, or relay them to new topics with "
             "`churnwatch ingest --topic` and a `topic_prefix`."
         )
-    partitions = next(iter(inputs.values()), settings.partitions)
-    missing = [name for name in map(settings.topic, (*TOPICS, *OUTPUT_TOPICS)) if name not in counts]
-    create_topics(settings, missing, partitions, {"retention.ms": str(input_retention_ms(settings))})
-    return partitions
+    return next(iter(inputs.values()), settings.partitions)
 
 
 def create_topics(settings: Settings, names: Iterable[str], partitions: int, config: dict[str, str]) -> None:
@@ -88,3 +100,9 @@ def create_topics(settings: Settings, names: Iterable[str], partitions: int, con
         if time.monotonic() > deadline:
             raise ChurnwatchError("Kafka accepted the new topics but does not list them. Check the cluster's health.")
         time.sleep(0.05)
+
+
+def delete_topics(settings: Settings, names: list[str]) -> None:
+    admin = AdminClient(client_config(settings))
+    for deleted in admin.delete_topics(names, operation_timeout=TIMEOUT_S, request_timeout=TIMEOUT_S).values():
+        deleted.exception()  # waits; a topic that was never made is no fault

@@ -67,8 +67,9 @@ class DeadLetter(Struct, kw_only=True):
 
 
 class Outgoing(Struct, array_like=True):
-    """A message on its way to an output topic."""
+    """A message on its way to Kafka. `topic` is without the prefix."""
 
     topic: str
     key: bytes | None
-    value: bytes
+    value: bytes | None
+    partition: int = -1  # by key

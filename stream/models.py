@@ -11,6 +11,10 @@ from churnwatch.stream.complaint_model import ComplaintModel
 from churnwatch.stream.reasons import Explainer
 
 
+def churn_folder(folder: Path) -> Path:
+    return folder if (folder / MANIFEST).exists() else folder / "churn"
+
+
 @dataclass(frozen=True)
 class Models:
     churn: ChurnModel
@@ -20,7 +24,7 @@ class Models:
     @classmethod
     def load(cls, folder: Path, settings: Settings) -> Self:
         """`folder` holds `churn` and perhaps `complaint`, or is itself a churn bundle."""
-        churn = Bundle.load(folder if (folder / MANIFEST).exists() else folder / "churn")
+        churn = Bundle.load(churn_folder(folder))
         complaint = Bundle.load(folder / "complaint", "complaint") if (folder / "complaint").exists() else None
         return cls.of(churn, complaint, settings)
 

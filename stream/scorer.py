@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +17,7 @@ from churnwatch.features.moments import Moments
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec, date_of, from_ms
 from churnwatch.stream.actions import suggest
-from churnwatch.stream.messages import Alert, ComplaintCause
+from churnwatch.stream.messages import COMPLAINT_CAUSES, RETENTION, Alert, ComplaintCause, Outgoing
 from churnwatch.stream.models import Models
 from churnwatch.stream.policy import Candidates, Policy
 
@@ -37,6 +38,14 @@ class Scored:
     alerts: list[Alert] = field(default_factory=list)
     causes: list[ComplaintCause] = field(default_factory=list)
     decisions: Decisions = field(default_factory=Decisions)
+
+    def messages(self) -> list[Outgoing]:
+        by_topic: dict[str, list[Any]] = {RETENTION: self.alerts, COMPLAINT_CAUSES: self.causes}
+        return [
+            Outgoing(topic, message.subscriber_id.encode(), msgspec.json.encode(message))
+            for topic, messages in by_topic.items()
+            for message in messages
+        ]
 
 
 class Scorer:
@@ -77,6 +86,15 @@ class Scorer:
         for alert, ticket in zip(scored.alerts, tickets_of_alerts, strict=True):
             alert.complaint_cause = self.causes.get(ticket, (None,))[0]
             alert.action, alert.team = suggest(alert)
+        self._forget_old_causes(day)
+        return scored
+
+    def retrace(self, events: Events, models: Models) -> Scored:
+        """Take in events whose alerts were sent by a worker whose state is lost. Nothing is scored."""
+        day = self.fold.day.number
+        receipt = self.fold.feed(events)
+        scored = Scored(receipt.verdicts)
+        self._classify(events, receipt, models, scored)
         self._forget_old_causes(day)
         return scored
 

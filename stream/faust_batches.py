@@ -1,0 +1,150 @@
+"""Whole fetched batches inside a Faust worker.
+
+Agents cost about 150 microseconds an event and acknowledge what they failed on, so the worker takes over Faust's
+fetch loop instead. Every private name of Faust and aiokafka that churnwatch uses is in this module.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import aiokafka
+import faust
+import numpy as np
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
+from faust.transport.drivers import aiokafka as driver
+
+from churnwatch.stream.intake import Fetched
+
+log = logging.getLogger(__name__)
+
+
+class Fetch(NamedTuple):
+    assigned: frozenset[TopicPartition] | None  # None while the group rebalances
+    records: dict[TopicPartition, Fetched]
+    out_of_range: tuple[TopicPartition, ...] = ()
+
+
+def _as_it_is(place: TopicPartition, record: Any) -> Any:
+    return record
+
+
+class _RawResults(dict):
+    """aiokafka's buffer of fetch results, told not to copy each record into a dataclass, which costs a microsecond."""
+
+    def __setitem__(self, place: TopicPartition, result: Any) -> None:
+        if records := getattr(result, "_partition_records", None):
+            records._consumer_record = _as_it_is
+        super().__setitem__(place, result)
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
+        conf = self.app.conf
+        return aiokafka.AIOKafkaConsumer(
+            client_id=conf.broker_client_id,
+            group_id=conf.id,
+            partition_assignment_strategy=[self.app.assignor],
+            session_timeout_ms=int(conf.broker_session_timeout * 1000),
+            heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
+            enable_auto_commit=False,
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            **transport.consumer_options,
+        )
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        self._ensure_consumer()._fetcher._records = _RawResults()
+
+    async def fetch(self, wanted: Mapping[TopicPartition, int], timeout_s: float) -> Fetch:
+        consumer = self._ensure_consumer()
+        # Faust never asks, and one group error would leave the worker alive and idle for good.
+        consumer._coordinator.check_errors()
+        assignment = self._assignment()
+        wanted = {place: offset for place, offset in wanted.items() if assignment and place in assignment.tps}
+        for place, offset in wanted.items():
+            state = assignment.state_value(place)
+            if not state.has_valid_position or state.position != offset:
+                consumer.seek(place, offset)
+        drained, out_of_range = {}, ()
+        try:
+            if wanted:
+                drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
+            else:
+                await asyncio.sleep(timeout_s)
+        except OffsetOutOfRangeError as error:
+            out_of_range = tuple(error.args[0])
+        except NoOffsetForPartitionError:
+            pass  # from before the first seek
+        if assignment is None or assignment is not self._assignment():
+            return Fetch(None, {})
+        positions = {place: assignment.state_value(place).position for place in wanted}
+        moved = {place: position for place, position in positions.items() if position != wanted[place]}
+        return Fetch(assignment.tps, {p: _columns(drained.get(p, []), at) for p, at in moved.items()}, out_of_range)
+
+    async def commit_for_monitors(self, offsets: Mapping[TopicPartition, int]) -> None:
+        assignment = self._assignment()
+        offsets = {place: offset for place, offset in offsets.items() if assignment and place in assignment.tps}
+        try:
+            if offsets:
+                await asyncio.wait_for(self._ensure_consumer().commit(offsets), 2)
+        except (KafkaError, TimeoutError) as error:
+            log.debug("Offsets were not shown to lag monitors: %r", error)
+
+    def _assignment(self) -> Any:
+        state = self._ensure_consumer()._subscription
+        return None if state.subscription is None or state.reassignment_in_progress else state.subscription.assignment
+
+
+def _columns(records: list[Any], position: int) -> Fetched:
+    if records and records[-1].offset - records[0].offset == len(records) - 1:
+        offsets = np.arange(records[0].offset, records[-1].offset + 1)
+    else:
+        offsets = np.fromiter(map(attrgetter("offset"), records), np.int64)
+    values = list(map(attrgetter("value"), records))
+    return Fetched(offsets, values, lambda index: records[index].key, position, records[0].timestamp if records else 0)
+
+
+class BatchConsumer(driver.Consumer):
+    _thread: _ConsumerThread
+
+    def _new_consumer_thread(self) -> _ConsumerThread:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def fetch(self, wanted: Mapping[TopicPartition, int], timeout_s: float) -> Fetch:
+        """Records from exactly the wanted offsets. A fetch that straddles a rebalance comes back empty."""
+        return await self._thread.call_thread(self._thread.fetch, wanted, timeout_s)
+
+    async def commit_for_monitors(self, offsets: Mapping[TopicPartition, int]) -> None:
+        """Redis holds the offsets that count; these only let Kafka's tools show the lag."""
+        await self._thread.call_thread(self._thread.commit_for_monitors, offsets)
+
+    async def _wait_next_records(self, timeout: float) -> tuple[None, None]:
+        await self.transport.turn(self)  # type: ignore[attr-defined]
+        return None, None
+
+    async def perform_seek(self) -> None:
+        """Faust would seek to the group's offsets after each rebalance."""
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust would look for agents' acknowledgements."""
+
+
+class _BatchTransport(driver.Transport):
+    Consumer = BatchConsumer
+    turn: Callable[[BatchConsumer], Awaitable[None]]
+    consumer_options: dict[str, Any]
+
+
+def use_batches(
+    app: faust.App, topics: list[str], turn: Callable[[BatchConsumer], Awaitable[None]], **consumer_options: Any
+) -> None:
+    """Subscribe `app` to `topics`, and have its fetcher call `turn` again and again."""
+    transport = app.transport = _BatchTransport(app.conf.broker_consumer, app, loop=app.loop)
+    transport.turn, transport.consumer_options = turn, consumer_options
+    for topic in topics:
+        app.topics.add(app.topic(topic, acks=False))

@@ -1,0 +1,85 @@
+"""Each subscriber's features and score as one JSON string, which any Redis client can GET."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from redis import RedisCluster
+
+from churnwatch.features.apply import NO_ROW
+from churnwatch.features.events import subscriber_keys
+from churnwatch.features.fold import Fold
+from churnwatch.features.rows import to_json
+from churnwatch.features.settings import Settings
+from churnwatch.features.subscribers import BY_DAY, BY_EVENT
+from churnwatch.stream.churn_model import ChurnModel
+from churnwatch.stream.redis_client import Client
+from churnwatch.stream.store import Store
+
+SLICE_ROWS = 1024
+_INTERVAL_S = 0.4
+
+
+def view_key(settings: Settings, subscriber_id: str) -> str:
+    return f"{settings.namespace}:subscriber:{subscriber_id}"
+
+
+def read_view(redis: Client, settings: Settings, subscriber_id: str) -> dict[str, Any] | None:
+    text = redis.get(view_key(settings, subscriber_id))
+    return None if text is None else msgspec.json.decode(text)
+
+
+class View:
+    def __init__(self, redis: Client, settings: Settings, store: Store, fold: Fold) -> None:
+        self._redis, self._settings, self._store, self._fold = redis, settings, store, fold
+        self._round = np.zeros(0, np.int64)  # rows still to write in this round
+        self._next_round = 0.0
+
+    @property
+    def is_current(self) -> bool:
+        state = self._fold.subscribers
+        return not state.changed[: state.size].any()
+
+    def mark_stale(self, subscriber_ids: Sequence[str]) -> None:
+        if subscriber_ids:
+            self._fold.subscribers.removed_ids += subscriber_ids
+
+    def remove_departed(self) -> None:
+        """Delete the views of the erased and the idle. Those who are back already are written again."""
+        state = self._fold.subscribers
+        departed, state.removed_ids = state.removed_ids, []
+        if departed:
+            rows = state.find(subscriber_keys(departed))
+            state.changed[rows[rows != NO_ROW]] = BY_EVENT
+            self._redis.delete(*(view_key(self._settings, subscriber_id) for subscriber_id in departed))
+            self._store.confirm_view(departed)
+
+    def refresh(self, model: ChurnModel, *, hurry: bool = False) -> bool:
+        """Write one slice. Those who had an event go before those whose day changed. True if more is due."""
+        state = self._fold.subscribers
+        changed = state.changed[: state.size]
+        if not len(self._round) and (hurry or time.monotonic() >= self._next_round):
+            self._next_round = time.monotonic() + _INTERVAL_S
+            self._round = np.flatnonzero(changed == BY_EVENT)
+        rows, self._round = self._round[:SLICE_ROWS], self._round[SLICE_ROWS:]
+        if not len(rows):
+            rows = np.flatnonzero(changed == BY_DAY)[:SLICE_ROWS]
+        if not len(rows):
+            return False
+        # On the wall clock, an event of the last two days is believable even if the feed is far behind it.
+        yesterday = int(self._fold.spec.days(time.time_ns() // 1_000_000)) - 1
+        for moments in self._fold.current(rows, yesterday if self._settings.clock == "wall" else None):
+            if len(moments):
+                self._write(moments.subscriber_ids.tolist(), to_json(moments, model.score(moments)))
+        changed[rows] = 0
+        return True
+
+    def _write(self, subscriber_ids: list[str], texts: list[bytes]) -> None:
+        views = dict(zip(map(view_key(self._settings, "").__add__, subscriber_ids), texts, strict=True))
+        if isinstance(self._redis, RedisCluster):
+            self._redis.mset_nonatomic(views)
+        else:
+            self._redis.mset(views)
+        self._store.confirm_view(subscriber_ids)
