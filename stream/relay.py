@@ -29,11 +29,15 @@ _NEIGHBOURS = 2
 
 @dataclass
 class _Partition:
-    next_offset: int
+    received_to: int
     held: list[Relayed] = field(default_factory=list)
     heard: float = field(default_factory=time.monotonic)
     at_end: bool = False
     paused: bool = False
+
+    @property
+    def next_offset(self) -> int:
+        return self.held[0].offset if self.held else self.received_to
 
     def clock(self) -> NDArray[np.int64]:
         """For each held record, how far the partition has come in event time. A wrong date doesn't move it."""
@@ -125,6 +129,8 @@ class Relay:
                 raise KafkaException(error)
             partition = self._partitions[topic, message.partition()]
             partition.at_end, partition.heard = bool(error), now
+            # The end may lie beyond the last record, past transaction markers that retention will delete.
+            partition.received_to = message.offset() + (not error)
             if not error:
                 by_topic[topic].append(message)
         for topic, received in by_topic.items():
@@ -145,7 +151,6 @@ class Relay:
             if count := int(clock.searchsorted(min(behind), "right")) if behind else len(clock):
                 rank = TOPICS.index(self._mappers[topic].ours)
                 released += zip(clock.tolist(), [rank] * count, partition.held, strict=False)
-                partition.next_offset = partition.held[count - 1].offset + 1
                 del partition.held[:count]
         released.sort(key=lambda item: item[:2])
         return [record for _, _, relayed in released for record in relayed.records], bool(released)

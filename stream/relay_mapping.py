@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from churnwatch.features.errors import ChurnwatchError
@@ -91,7 +92,9 @@ class TopicMapper:
         if not table["event_id"].null_count:
             return table
         if self.ours == "tickets":  # an update repeats who complained and when, whatever else it changes
-            return with_ids(table, pa.array(content_hashes(table, ["subscriber_id", "time", "text"])))
+            coarse = table["time"].to_numpy() % 60_000 == 0  # a date alone can't tell two tickets apart
+            with_text, without = (content_hashes(table, ["subscriber_id", "time", *more]) for more in (["text"], []))
+            return with_ids(table, pa.array(np.where(coarse, with_text, without)))
         hashes = content_hashes(table, [*FIELDS[self.ours], "identity"]).tolist()
         places = (messages[row] for row in table["line"].to_pylist())
         return with_ids(

@@ -101,7 +101,8 @@ class Watcher:
         return bool(ready)
 
     def _finished_files(self) -> dict[str, Path]:
-        now, known, ready = time.monotonic(), self._files, {}
+        now, known = time.monotonic(), self._files
+        ready: dict[str, Path] = {}
         self._files, self._unsettled = {}, False
         for path in list_files(self.folder):
             if (self.marker and path.name.endswith(self.marker)) or not (stamp := _stamp(path)):
@@ -112,7 +113,7 @@ class Watcher:
             try:
                 if file.digest is None and not file.failed and self._is_finished(path, now - file.since):
                     with path.open("rb") as stream:
-                        file.digest = hashlib.file_digest(stream, xxh3_64).hexdigest()  # type: ignore[arg-type]
+                        file.digest = hashlib.file_digest(stream, xxh3_64).hexdigest()
             except OSError as error:
                 say(f"Not sent, until the file changes or ingest restarts: {error}")
                 file.failed = True

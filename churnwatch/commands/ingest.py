@@ -60,7 +60,8 @@ def command(
     if dry_run and (watch or topics):
         raise click.UsageError("--dry-run reads files once; it doesn't go with --watch or --topic.")
     # A container's stop signal then ends the open transaction, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     if not path:
         from churnwatch.stream.relay import Relay
 

@@ -4,7 +4,6 @@ import difflib
 import re
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,11 +12,11 @@ from churnwatch.features.files.cells import Cells, each_distinct
 from churnwatch.features.files.chunk import Chunk, FileError, as_text, key, mask, matches, spelled
 from churnwatch.features.files.presets import PRESETS
 from churnwatch.features.files.settings import FileSettings
-from churnwatch.features.files.vocabulary import FIELDS, PARTIES, SKIP, UNITS, sources, usual_names
+from churnwatch.features.files.vocabulary import FIELDS, PARTIES, SKIP, UNITS, fields_of, usual_names
 from churnwatch.features.schema import Topic
 
 ATTRIBUTE = "attributes."
-_ALL_SOURCES = sorted({field for topic in FIELDS for field in sources(topic)})
+_ALL_FIELDS = sorted({field for topic in FIELDS for field in fields_of(topic)})
 
 
 class Found(NamedTuple):
@@ -27,8 +26,8 @@ class Found(NamedTuple):
 
 def check_fields(settings: FileSettings) -> None:
     for field in (*settings.columns, *settings.set):
-        if field not in _ALL_SOURCES and not field.startswith(ATTRIBUTE):
-            close = difflib.get_close_matches(field, _ALL_SOURCES, 3, 0.5) or _ALL_SOURCES
+        if field not in _ALL_FIELDS and not field.startswith(ATTRIBUTE):
+            close = difflib.get_close_matches(field, _ALL_FIELDS, 3, 0.5) or _ALL_FIELDS
             raise ChurnwatchError(f"There is no field {field!r}. Did you mean {' or '.join(close)}?")
 
 
@@ -52,7 +51,7 @@ def column_for(field: str, chunk: Chunk, settings: FileSettings) -> Found | None
 def find_columns(cells: Cells, topic: Topic) -> dict[str, Found]:
     """Each field's column, after `values` and `set`. Marks the rows that the preset or the user skips."""
     chunk, settings = cells.chunk, cells.settings
-    fields = sources(topic)
+    fields = fields_of(topic)
     if topic == "accounts":
         fields += [name for name in (*settings.columns, *settings.set) if name.startswith(ATTRIBUTE)]
         fields += [name for name in chunk.table.column_names if name.startswith(ATTRIBUTE)]
@@ -60,10 +59,12 @@ def find_columns(cells: Cells, topic: Topic) -> dict[str, Found]:
     mapped = {field for field, name in settings.columns.items() if chunk.column(name) is not None}
 
     if preset := PRESETS.get(settings.format or ""):
-        if absent := [name for name in preset.needs if not chunk.spellings(name) and not chunk.sparse]:
-            raise FileError(cells.origin.name, f"this is not {settings.format}: it has no {absent[0]} column.")
         derived = preset.derive(chunk)
         cells.skipped |= derived.pop("skip", False)
+        if len(chunk) and cells.skipped.all():  # such as CUCM's quality records, whose columns differ
+            return {}
+        if absent := [name for name in preset.needs if not chunk.spellings(name) and not chunk.sparse]:
+            raise FileError(cells.origin.name, f"this is not {settings.format}: it has no {absent[0]} column.")
         found |= {field: Found(field, column) for field, column in derived.items() if field not in mapped}
     for field, units in UNITS.items():
         if mapped & units.keys():
@@ -103,12 +104,12 @@ def _check_needed(cells: Cells, topic: Topic, found: dict[str, Found]) -> None:
         return
     needed = ["time", *{"cdr": [], "tickets": ["text"], "accounts": ["kind"]}[topic]]
     needed = needed if found.keys() & PARTIES else ["subscriber_id", *needed]
-    own = set(sources(topic)).difference(*(sources(other) for other in FIELDS if other != topic))
+    own = set(fields_of(topic)).difference(*(fields_of(other) for other in FIELDS if other != topic))
     for field in [*needed, *(field for field in settings.columns if field in own)]:
         if field not in found:
             wanted = f"{settings.columns[field]!r}, which is named for " if field in settings.columns else "for "
             remedy = f"Name it with --column {field}=COLUMN" + (" or --set kind=VALUE." if field == "kind" else ".")
-            if np.any([re.fullmatch(r"[-+\d :./]+", name) for name in chunk.table.column_names]):
+            if any(re.fullmatch(r"[-+\d :./]+", name) for name in chunk.table.column_names):
                 remedy = f"If it has no header, give --header A,B,... or a --format: {', '.join(PRESETS)}."
             has = ", ".join(chunk.table.column_names[:30])[:600]
             raise FileError(cells.origin.name, f"there is no column {wanted}{field} among: {has}. {remedy}")

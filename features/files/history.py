@@ -22,7 +22,7 @@ from churnwatch.features.files.output import arrivals, as_events, as_json, conte
 from churnwatch.features.files.parties import FormCheck
 from churnwatch.features.files.settings import file_settings
 from churnwatch.features.files.sources import Source, identify, list_files
-from churnwatch.features.files.vocabulary import FIELDS, known_names
+from churnwatch.features.files.vocabulary import FIELDS, fields_of, known_names
 from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
 
@@ -122,10 +122,12 @@ class History:
     def _check_whole(self, source: str | Path, sources: Sequence[Source]) -> None:
         for topic, settings in {file.topic: file.settings for file in sources}.items():
             self._tallies[topic].check(settings, self._log.path)
-        used = {key(name) for names in self._used.values() for name in names.values()}
+        used = {part for topic in self._used for part in self._taken(topic)}
         for file in sources if self.count else ():
             for field, name in file.settings.columns.items():
-                if key(name) not in used:
+                if (field in fields_of(file.topic) or (file.topic == "accounts" and "." in field)) and key(
+                    name
+                ) not in used:
                     has = ", ".join(self._columns.get(file.topic, ()))
                     raise FileError(source, f"no {field} was found under {name!r}. The columns are: {has}.")
         if not self.count:
@@ -136,13 +138,16 @@ class History:
                 why = "only bad rows" if self.bad_rows and self.bad_rows == self._log.tally.rows else why
             raise ChurnwatchError(f"{source} holds no events: it has {why}.")
 
+    def _taken(self, topic: Topic) -> set[str]:
+        return {key(part) for name in self._used[topic].values() for part in (name, *re.split(r"[+|.]", name))}
+
     def _describe_columns(self) -> None:
         """Say what was taken for what, where that was not the user's word or our own name."""
         for topic, used in self._used.items():
             if any(mapper.topic == topic and mapper.is_preset for mapper in self._mappers.values()):
                 continue
             renamed = [f"{field} from {name}" for field, name in used.items() if key(name) != key(field)]
-            taken = {key(part) for name in used.values() for part in (name, *re.split(r"[+|.]", name))}
+            taken = self._taken(topic)
             unused = [name for name in self._columns[topic] if key(name) not in taken]
             parts = [", ".join(renamed), f"not used: {', '.join(unused[:20])}" if unused else ""]
             if any(parts):

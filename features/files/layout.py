@@ -11,6 +11,7 @@ from churnwatch.features.files.chunk import key
 HEAD_ROWS = 60
 SEPARATORS = ",;\t|"
 SPACES = " "  # any run of them
+_NO_SEPARATOR = "\x1f"  # in a list of sentences, a comma is only a comma
 _DATA = re.compile(r"[-+]?[\d.,:/ TZ+-]+$")
 
 
@@ -41,7 +42,7 @@ def find_layout(lines: Sequence[str], separator: str | None, given: Sequence[str
         if best is None or score > best[0]:
             best = score, layout
     assert best
-    return best[1]
+    return best[1] if len(best[1].names) > 1 else best[1]._replace(separator=_NO_SEPARATOR)
 
 
 def header_row(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:

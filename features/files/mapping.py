@@ -78,6 +78,7 @@ class Mapper:
             cells.skipped |= mask(subscribers.is_null())
             return [{"subscriber_id": subscribers}]
         callers, callees = map(numbers, PARTIES)
+        found.pop("direction", None)  # the switch's, not either party's
         if not self.parties.has_rule:
             raise need_rule(cells, callers)
         cells.refuse(mask(callers.is_null()) & mask(callees.is_null()), "it has neither a caller nor a callee")

@@ -27,10 +27,12 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 _PARSERS = {mark: re.compile(pattern, re.ASCII) for mark, pattern in _SPELLINGS.items()}
 _EITHER_WAY = _whole_cell(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be a thousand or about one
 _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+_SECONDS = {"ms": 0.001, "s": 1, "sec": 1, "seconds": 1, "min": 60, "minutes": 60, "h": 3600}
+_WITH_UNIT = re.compile(rf"([\d.,]+) ?({'|'.join(_SECONDS)})")
 
 
 def read_numbers(cells: Cells, name: str, column: pa.Array, clock: bool = False) -> tuple[NDArray[np.float64], Mask]:
-    """The values, NaN where there is none, and which cells are not numbers. `clock` reads h:mm:ss as seconds."""
+    """The values, NaN where there is none, and which cells are wrong. `clock` reads 1:02:03 and 5 min as seconds."""
     if pa.types.is_integer(column.type) or pa.types.is_float64(column.type):
         return _floats(column), np.zeros(len(column), bool)
     if pa.types.is_duration(column.type) and clock:
@@ -89,6 +91,9 @@ def _parse(cell: str, marks: str, clock: bool) -> float | None:
     cell = re.sub(rf" ?[{_SIGNS}] ?", "", unicodedata.normalize("NFKC", cell).replace("−", "-"), count=1)
     if clock and (parts := _CLOCK.fullmatch(cell)):
         return int(parts[1]) * 3600 + int(parts[2]) * 60 + float(parts[3])
+    if clock and (parts := _WITH_UNIT.fullmatch(cell)) and not re.fullmatch(_EITHER_WAY, parts[1]):
+        amount = _parse(parts[1], marks, False)
+        return amount and round(amount * _SECONDS[parts[2]], 9)
     for mark in marks:
         if _PARSERS[mark].fullmatch(cell):
             return float(re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", "."))

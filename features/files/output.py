@@ -28,7 +28,7 @@ from churnwatch.features.files.fields import words_of
 from churnwatch.features.files.vocabulary import FIELDS
 from churnwatch.features.schema import SCHEMAS, TOPICS, Topic
 
-_CHOICES = {
+_CHOICES: dict[str, tuple[str, dict[str, int]]] = {
     "service": ("kind", {kind.name.lower(): kind for kind in Kind}),
     "direction": ("incoming", {"out": 0, "in": 1}),
     "outcome": ("outcome", {word: code for code, word in enumerate(OUTCOMES)}),

@@ -58,7 +58,9 @@ def _written_forms(number: str, country: str | None) -> tuple[str, ...]:
     international = phonenumbers.format_number(parsed, phonenumbers.PhoneNumberFormat.E164)
     if country and parsed.country_code != phonenumbers.country_code_for_region(country):
         return international, international[1:]
-    prefix = phonenumbers.ndd_prefix_for_region(phonenumbers.region_code_for_country_code(parsed.country_code), True)
+    prefix = phonenumbers.ndd_prefix_for_region(
+        phonenumbers.region_code_for_country_code(parsed.country_code or 0), True
+    )
     national = phonenumbers.national_significant_number(parsed)
     return international, international[1:], national, (prefix or "") + national
 

@@ -12,7 +12,7 @@ import msgspec
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.files.bad_rows import say
-from churnwatch.features.files.chunk import Chunk
+from churnwatch.features.files.chunk import FileError
 from churnwatch.features.files.columns import column_for
 from churnwatch.features.files.containers import container_by_name, read_chunks
 from churnwatch.features.files.presets import PRESETS
@@ -51,8 +51,10 @@ def list_files(source: str | Path) -> list[Path]:
             subfolders[:] = [name for name in subfolders if name[0] not in "._"]
             found += [Path(folder, name) for name in names if not _NOT_DATA.search(name)]
         return sorted(found)
-    if path.exists():
+    if path.is_file():
         return [path]
+    if path.exists():
+        raise ChurnwatchError(f"{source} is a pipe or a device, which can't be read twice. Save it as a file first.")
     matched = sorted(map(Path, glob.glob(str(path), recursive=True)))
     if not matched:
         raise ChurnwatchError(f"There is no file or folder {source}.")
@@ -69,7 +71,8 @@ def identify(paths: Sequence[Path], root: Path, settings: Settings) -> list[Sour
     alone = len(paths) == 1 and paths[0] == root
     shared = file_settings(settings)
     by_topic = {topic: file_settings(settings, topic) for topic in TOPICS}
-    sure, unsure, other = [], [], []
+    sure, other = [], []
+    unsure: dict[Path, Topic] = {}
     for path in paths:
         parts = path.relative_to(root).parts if root in path.parents else (path.name,)
         claims = [t for t in TOPICS if by_topic[t].pattern != shared.pattern and _fits(parts, by_topic[t].pattern)]
@@ -82,14 +85,16 @@ def identify(paths: Sequence[Path], root: Path, settings: Settings) -> list[Sour
         topic = claims[0] if claims else shared.records or _by_preset(shared, by_topic, named, alone) or named
         if topic is None:
             topic, certain = _by_columns(path, shared)
-            if not certain:
-                (unsure if topic else other).append(path)
+            if topic is None:
+                other.append(path)
                 continue
-        assert topic
+            if not certain:
+                unsure[path] = topic
+                continue
         sure.append(Source(path, topic, settings_for(parts, topic, by_topic[topic])))
     if not sure:  # call records are the likeliest, and the attempt names what is missing
-        chosen = unsure or [path for path in other if alone or container_by_name(path)]
-        sure = [Source(path, "cdr", by_topic["cdr"]) for path in chosen]
+        chosen = unsure or {path: "cdr" for path in other if alone or container_by_name(path)}
+        sure = [Source(path, topic, by_topic[topic]) for path, topic in chosen.items()]
     if left_out := sorted({*unsure, *other} - {source.path for source in sure}):
         names = ", ".join(path.name for path in left_out[:5]) + (", ..." if len(left_out) > 5 else "")
         say(f"Not read, as neither name nor columns say cdr, tickets or accounts: {names}")
@@ -138,21 +143,17 @@ def _by_preset(
     return own[0] if len(own) == 1 and not named else None
 
 
-def topic_by_columns(chunk: Chunk, settings: FileSettings) -> tuple[Topic | None, bool]:
+def _by_columns(path: Path, settings: FileSettings) -> tuple[Topic | None, bool]:
     """The topic, if the rows are events at all, and whether a column proves it."""
+    first = next(read_chunks(path, settings, known_names(settings)), None)
 
     def has(*fields: str) -> bool:
-        return any(field in settings.set or column_for(field, chunk, settings) for field in fields)
+        return first is not None and any(name in settings.set or column_for(name, first, settings) for name in fields)
 
     if not has("subscriber_id", "caller", "callee") or not has("time"):
         return None, False
     proven = [topic for topic, fields in TELLTALES.items() if has(*fields)]
-    stated = [topic for topic in proven if {*settings.columns, *settings.set} & set(TELLTALES[topic])]
-    return (stated or proven or ["cdr"])[0], bool(proven)
-
-
-def _by_columns(path: Path, settings: FileSettings) -> tuple[Topic | None, bool]:
-    if not path.is_file():  # a pipe can be read only once
-        raise ChurnwatchError(f"{path} is not a regular file. Save it as one first.")
-    first = next(read_chunks(path, settings, known_names(settings)), None)
-    return (None, False) if first is None else topic_by_columns(first, settings)
+    proven = [topic for topic in proven if {*settings.columns, *settings.set} & set(TELLTALES[topic])] or proven
+    if len(proven) > 1:
+        raise FileError(path, f"its columns fit {' and '.join(proven)}. Say which it holds with --records.")
+    return (proven[0], True) if proven else ("accounts" if has("amount") else "cdr", False)

@@ -27,7 +27,8 @@ from churnwatch.features.settings import Settings
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|msisdn|imsi|imei)$|^(customer|subscriber|user|account)id$)|[a-z]I[Dd]$")
 _CODE = r"^(0\d+|\+\d{7,}|\d{16,})$"  # digits that a number would not keep
 _TOTAL = r"(?i)^((grand )?totals?|sum|合计|总计):?$"
-_NUMERIC_SHARE = 0.9
+_STRAY_SHARE = 0.1
+_FEW_LEVELS = 20
 
 
 def read_table(
@@ -71,7 +72,7 @@ def _load(path: Path, options: FileSettings, known: set[str], wanted: dict[str, 
     chunks = list(read_chunks(path, options, known))
     for row in (row for chunk in chunks for row in chunk.unreadable):
         raise FileError(path, f"{row.reason}. Mend or remove the row: {str(row.row)[:80]!r}", row.line)
-    chunk = _without_total(_whole(chunks), path)
+    chunk = _without_units(_without_total(_whole(chunks), path), path)
     columns = {name: plain(chunk.table[name]) for name in chunk.table.column_names}
     preset = PRESETS.get(options.format or "")
     for name, theirs in ((preset.columns if preset else {}) | options.columns).items():
@@ -118,6 +119,24 @@ def _without_total(chunk: Chunk, path: Path) -> Chunk:
     return Chunk(chunk.table.slice(0, len(chunk) - 1), chunk.lines[:-1], separator=chunk.separator)
 
 
+def _without_units(chunk: Chunk, path: Path) -> Chunk:
+    """A first row that has words, and no number, above every column of numbers."""
+    head = [as_text(plain(column)) for column in chunk.table.slice(0, 20).columns]
+    above = [text[:1] for text in head if len(text) > 3 and _all_numbers(text[1:])]
+    if (
+        not above
+        or any(looks_numeric(cell)[0] for cell in above)
+        or sum(not says_nothing(cell)[0] for cell in above) < 2
+    ):
+        return chunk
+    say(f"{path}, line {chunk.lines[0]}: left out the row of units.")
+    return Chunk(chunk.table.slice(1), chunk.lines[1:], separator=chunk.separator)
+
+
+def _all_numbers(text: pa.Array) -> bool:
+    return bool(looks_numeric(text).sum() == len(text) - text.null_count > 0)
+
+
 def _column(cells: Cells, name: str) -> pa.Array:
     column = cells.chunk.column(name) if cells.chunk.spellings(name) else pa.nulls(len(cells.chunk))
     for field, translations in cells.settings.values.items():
@@ -138,12 +157,8 @@ def _is_numeric(name: str, columns: list[Any]) -> bool:
         return False
     # A few stray cells don't make a column text, but one such as `5+` among a few levels is a level too.
     others = ~numeric & ~empty & ~matches(values, r"(?i)^#.+[!?]$|^[-+]?inf(inity)?$")
-    strays = counts[others].sum()
-    return bool(
-        strays <= 1 < counts[numeric].sum()
-        or (strays <= (1 - _NUMERIC_SHARE) * counts[numeric].sum() and numeric.sum() > 20)
-        or not strays
-    )
+    allowed = max(_STRAY_SHARE * counts[numeric].sum() if numeric.sum() > _FEW_LEVELS else 0, counts[numeric].sum() > 1)
+    return bool(counts[others].sum() <= allowed)
 
 
 def _numbers(cells: Cells, name: str, column: pa.Array) -> Any:

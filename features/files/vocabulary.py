@@ -17,7 +17,7 @@ def _fields(topic: Topic) -> dict[str, Any]:
 # The type and limits of each field, from the schema that the worker checks.
 FIELDS: dict[Topic, dict[str, Any]] = {topic: _fields(topic) for topic in SCHEMAS}
 # A field in other units: its name, and what to multiply by.
-UNITS = {
+UNITS: dict[str, dict[str, float]] = {
     "duration_s": {"duration_ms": 0.001, "duration_min": 60},
     "bytes": {"kilobytes": 10**3, "megabytes": 10**6},
     "fee": {"fee_cents": 0.01},
@@ -33,6 +33,7 @@ _ALIASES = {
     "callee": "called_number called_party b_number dst",
     "duration_s": "billsec duration_seconds duration_sec duration(s) duration call_duration seconds",
     "duration_min": "duration_minutes duration(min) minutes",
+    "duration_ms": "duration(ms)",
     "outcome": "disposition",
     "fee": "charge cost",
     "peer": "other other_party",
@@ -65,7 +66,7 @@ _SYNONYMS = {
 _FLAG_WORDS = {"true": "t yes y 1 1.0 是", "false": "f no n 0 0.0 否"}
 
 
-def sources(topic: Topic) -> list[str]:
+def fields_of(topic: Topic) -> list[str]:
     """What `[files.columns]` may name for a topic."""
     in_other_units = [unit for name in FIELDS[topic] for unit in UNITS.get(name, ())]
     return [*FIELDS[topic], *in_other_units, *(PARTIES if topic == "cdr" else ())]
@@ -76,7 +77,7 @@ def usual_names(field: str) -> list[str]:
 
 
 def known_names(settings: FileSettings) -> set[str]:
-    usual = [name for topic in FIELDS for field in sources(topic) for name in usual_names(field)]
+    usual = [name for topic in FIELDS for field in fields_of(topic) for name in usual_names(field)]
     return set(map(key, [*usual, *settings.columns.values()]))
 
 
