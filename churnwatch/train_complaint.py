@@ -45,7 +45,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 @click.option(
     "--review-accuracy",
     type=click.FloatRange(0, 1, min_open=True),
-    help="How often verdicts that need no review must be right.  [default: 0.9, with at most half reviewed]",
+    help="How often verdicts that need no review must be right.  [default: 0.9, where that is practical]",
 )
 @with_settings("timezone", "cell_status")
 @with_file_options

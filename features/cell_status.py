@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from churnwatch.features.complaint_columns import UNKNOWN_TIME, flag_columns, generation, text_column, time_column
+from churnwatch.features import complaint_columns as columns
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.files import read_table
+from churnwatch.features.files.cells import NO_VALUE
 from churnwatch.features.schema import TICKET_FLAGS
 from churnwatch.features.settings import Settings
 
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 HANDSET = "handset"  # the profile attribute, or a table's column, that names the handset's newest generation
 STATES = (*TICKET_FLAGS[:-1], "technology")  # the last gives the last flag, handset_mismatch
+_COLUMNS = columns.spellings("cell_id", "time", "until", *STATES)
+_DATE = r"\d{1,4}[-/.年]\w{1,3}[-/.月]\d{1,4}(日|[ T]|$)"
 _FOREVER = 1 << 42  # milliseconds, in the year 2109; a cell's number goes in the bits above
 
 
@@ -26,31 +29,29 @@ class CellStatus:
     """A row holds from `time` up to `until`. For each state, the row that began last and gives a value wins."""
 
     def __init__(self, frame: pd.DataFrame, timezone: str | None = None) -> None:
-        if "cell_id" not in frame or not any(state in frame for state in STATES):
-            raise ChurnwatchError(
-                f"It needs the column `cell_id` and at least one of {', '.join(STATES)}. "
-                f"It has {', '.join(map(str, frame.columns)) or 'no columns'}."
-            )
-        names = np.array([name.strip() for name in text_column(frame, "cell_id")], object)
-        _refuse(names == "", "has no `cell_id`")
-        cells, distinct = pd.factorize(names)
-        self._cells = {name: number for number, name in enumerate(distinct)}
-        begins, ends = (time_column(frame, name, timezone) for name in ("time", "until"))
-        ends = np.where(ends == UNKNOWN_TIME, _FOREVER, ends)
+        _check_columns(frame)
+        codes, names = columns.coded_column(frame, "cell_id")
+        self._cells = {name: number for number, name in enumerate(names) if name}
+        cells = np.array([self._cells.get(name, -1) for name in names])[codes]
+        _refuse(cells < 0, "has no `cell_id`")
+        begins, ends = (columns.time_column(frame, name, Settings(timezone=timezone)) for name in ("time", "until"))
+        ends = np.where(ends == columns.UNKNOWN_TIME, _FOREVER, ends.clip(max=_FOREVER))
         _refuse(ends < begins, "has an `until` before its `time`")
-        technologies = [name.strip() for name in text_column(frame, "technology")]
-        generations = np.array(list(map(generation, technologies)), np.float32)
-        _refuse(np.isnan(generations) & np.array(list(map(bool, technologies)), bool), "has a `technology` not like 4g")
-        states = np.column_stack([flag_columns(frame, STATES[:-1]), generations])
-        self._timelines = [_Timeline(len(distinct), cells, begins, ends, values) for values in states.T]
+        codes, technologies = columns.coded_column(frame, "technology")
+        generations = np.array(list(map(columns.generation, technologies)), np.float32)
+        unreadable = np.isnan(generations) & ~np.isin(np.strings.lower(technologies), ["", *NO_VALUE])
+        _refuse(unreadable[codes], "has a `technology` that names no generation, as 4g and LTE do")
+        states = np.column_stack([columns.flag_columns(frame, STATES[:-1]), generations[codes]])
+        self._timelines = [_Timeline(len(names), cells, begins, ends, values) for values in states.T]
 
     @classmethod
     def read(cls, path: str | Path, timezone: str | None = None) -> Self:
         try:
-            columns = ("cell_id", "time", "until", *STATES)
-            return cls(read_table(path, Settings(timezone=timezone), text=columns), timezone)
+            return cls(read_table(path, Settings(timezone=timezone), text=_COLUMNS), timezone)
         except (ChurnwatchError, OSError) as error:
-            raise ChurnwatchError(f"Can't use the cell-status table {path}. {error}") from None
+            remedy = " File flags don't apply to this table: save it as UTF-8, with times such as 2025-03-14T09:00Z."
+            needs_flag = " --" in str(error) and "--timezone" not in str(error)
+            raise ChurnwatchError(f"Can't use the cell-status table {path}. {error}{remedy * needs_flag}") from None
 
     def fill(
         self,
@@ -66,7 +67,7 @@ class CellStatus:
             return flags
         found = np.full_like(flags, np.nan)
         found[rows] = np.column_stack([timeline.at(cells[rows], time_ms[rows]) for timeline in self._timelines])
-        generations_behind = found[:, -1] - np.array([generation(str(handset)) for handset in handsets])
+        generations_behind = found[:, -1] - np.array([columns.generation(str(handset)) for handset in handsets])
         found[:, -1] = generations_behind.clip(0, 1)
         return np.where(np.isnan(flags), found, flags)
 
@@ -134,6 +135,19 @@ class _Timeline:
 
 def _key(cells: NDArray[Any], time_ms: Any) -> NDArray[np.int64]:
     return cells * _FOREVER + np.clip(time_ms, 0, _FOREVER - 1)
+
+
+def _check_columns(frame: pd.DataFrame) -> None:
+    found = {name: columns.find_column(frame, name) for name in ("cell_id", "time", "until", *STATES)}
+    if not found["cell_id"] or not any(map(found.get, STATES)):
+        raise ChurnwatchError(
+            f"It needs `cell_id` and at least one of {', '.join(STATES)}. Its columns: {columns.column_names(frame)}."
+        )
+    # Dates under another name may be the missing start or end, and ignoring them would make a fault last for ever.
+    if missing := [name for name in ("time", "until") if not found[name]]:
+        for name in frame.columns.difference([name for name in found.values() if name]):
+            if frame[name].dropna()[:20].astype(str).str.match(_DATE).any():
+                raise ChurnwatchError(f"`{name}` holds dates. Rename it `{'` or `'.join(missing)}`, or remove it.")
 
 
 def _refuse(wrong: NDArray[np.bool_], fault: str) -> None:

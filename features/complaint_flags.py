@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from churnwatch.features.cell_status import HANDSET, CellStatus
-from churnwatch.features.complaint_columns import flag_columns, text_column, time_column
+from churnwatch.features.complaint_columns import find_column, flag_columns, spellings, text_column, time_column
 from churnwatch.features.schema import TICKET_FLAGS, Ticket
+from churnwatch.features.settings import Settings
 
-TABLE_COLUMNS = (*TICKET_FLAGS, "cell_id", "time", HANDSET)
+TABLE_COLUMNS = spellings(*TICKET_FLAGS, "cell_id", "time", HANDSET)
 _flags_of = attrgetter(*TICKET_FLAGS)
 
 
@@ -27,9 +28,9 @@ def ticket_flags(
     return status.fill(flags, [ticket.cell_id for ticket in tickets], time_ms, handsets)
 
 
-def table_flags(frame: pd.DataFrame, status: CellStatus | None, timezone: str | None) -> NDArray[np.float32]:
+def table_flags(frame: pd.DataFrame, status: CellStatus | None, settings: Settings) -> NDArray[np.float32]:
     flags = flag_columns(frame, TICKET_FLAGS)
-    if status is None or "cell_id" not in frame:
+    if status is None or not find_column(frame, "cell_id"):
         return flags
-    time_ms = time_column(frame, "time", timezone)
+    time_ms = time_column(frame, "time", settings)
     return status.fill(flags, text_column(frame, "cell_id"), time_ms, text_column(frame, HANDSET))

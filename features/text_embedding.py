@@ -18,12 +18,12 @@ _MAX_CHARACTERS = 2_000  # more than the tokens can hold
 class Embedder:
     def __init__(self, files: Mapping[str, bytes], threads: int = 1) -> None:
         try:
-            from tokenizers import Tokenizer
+            from tokenizers import Tokenizer, Truncation
         except ImportError:
             raise ChurnwatchError(NEEDS_EXTRA) from None
-        self._tokenizer = Tokenizer.from_str(files[TOKENIZER].decode())
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer = Tokenizer.from_str(files[TOKENIZER].decode())
+        tokenizer.padding, tokenizer.truncation = None, Truncation(_MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
         self._session = open_graph(files[ENCODER], threads)
         self._input_names = [given.name for given in self._session.get_inputs()]
         self._output_name = self._session.get_outputs()[0].name

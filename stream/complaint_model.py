@@ -10,11 +10,12 @@ import pandas as pd
 
 from churnwatch.features.bundle import Bundle
 from churnwatch.features.cell_status import CellStatus, WatchedCellStatus
-from churnwatch.features.complaint_columns import joined_text
+from churnwatch.features.complaint_columns import column_names, find_column, joined_text, spellings
 from churnwatch.features.complaint_flags import TABLE_COLUMNS, table_flags, ticket_flags
 from churnwatch.features.complaint_graph import ComplaintGraph
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import Ticket
+from churnwatch.features.settings import Settings
 
 
 class Verdict(msgspec.Struct, frozen=True, gc=False):
@@ -33,7 +34,7 @@ class ComplaintModel:
         self.version = bundle.manifest.version
         self.causes = self._graph.serving.causes
         # What `score_table` reads; pass it to `read_table` as `text`.
-        self.columns = tuple(dict.fromkeys((*self._graph.inputs.text_columns, "text", *TABLE_COLUMNS)))
+        self.columns = tuple(dict.fromkeys((*self._graph.inputs.text_columns, *spellings("text"), *TABLE_COLUMNS)))
 
     def classify(
         self, tickets: Sequence[Ticket], profiles: Sequence[Mapping[str, Any] | None] | None = None
@@ -45,15 +46,14 @@ class ComplaintModel:
         causes, confidence, review = self._graph.verdicts([ticket.text for ticket in tickets], flags)
         return list(map(Verdict, [self.causes[cause] for cause in causes], confidence.tolist(), review.tolist()))
 
-    def score_table(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The text is in the columns that held it in training, or else in `text`."""
+    def score_table(self, frame: pd.DataFrame, settings: Settings | None = None) -> pd.DataFrame:
+        """The text is in the columns that held it in training, or else in `text`. `settings` say how to read times."""
         names = self._graph.inputs.text_columns
-        if missing := [name for name in names if name not in frame]:
-            if "text" not in frame:
-                found = ", ".join(map(str, frame.columns[:30])) or "none"
-                raise ChurnwatchError(f"The model reads the column `{missing[0]}`. The table's columns: {found}.")
+        if missing := [name for name in names if not find_column(frame, name)]:
+            if not find_column(frame, "text"):
+                raise ChurnwatchError(f"The model reads `{missing[0]}`. The table's columns: {column_names(frame)}.")
             names = ("text",)
-        flags = table_flags(frame, self._current_status(), self._timezone)
+        flags = table_flags(frame, self._current_status(), settings or Settings(timezone=self._timezone))
         causes, confidence, review = self._graph.verdicts(joined_text(frame, names), flags)
         columns = {"cause": np.array(self.causes, object)[causes], "confidence": confidence, "needs_review": review}
         return pd.DataFrame(columns, index=frame.index)

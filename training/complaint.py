@@ -12,14 +12,17 @@ from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.settings import Settings
 from churnwatch.training.complaint_auto import NgramBlend
 from churnwatch.training.complaint_calibration import fit_emphasis, fit_review_threshold
-from churnwatch.training.complaint_data import LabelledTickets, read_tickets
+from churnwatch.training.complaint_data import LabelledTickets
 from churnwatch.training.complaint_embeddings import EmbeddingModel
 from churnwatch.training.complaint_export import checked_bundle
 from churnwatch.training.complaint_folds import MIN_GROUPS, classes_with_few_groups
 from churnwatch.training.complaint_quality import measure
 from churnwatch.training.complaint_report import write_complaint_report
+from churnwatch.training.complaint_sources import read_tickets
 from churnwatch.training.complaint_subspace import SelectedTermsEnsemble
 from churnwatch.training.leaderboard import Progress, show_progress
+
+Method = NgramBlend | SelectedTermsEnsemble
 
 
 def train_complaint(
@@ -58,9 +61,7 @@ def train_complaint(
     return bundle
 
 
-def make_model(
-    method: str, parameters: Mapping[str, Any], embeddings: str | None
-) -> NgramBlend | SelectedTermsEnsemble:
+def make_model(method: str, parameters: Mapping[str, Any], embeddings: str | None) -> Method:
     if method == NgramBlend.method:
         if parameters:
             raise ChurnwatchError("--parameter is for --method subspace-er. `auto` has none.")
@@ -72,21 +73,31 @@ def make_model(
     return SelectedTermsEnsemble(**parameters)
 
 
-def fit_bundle(
-    model: NgramBlend | SelectedTermsEnsemble,
+def fit_serving(
+    model: Method,
     tickets: LabelledTickets,
-    text_columns: tuple[str, ...] = ("text",),
-    review_accuracy: float | None = None,
-    notes: Sequence[str] = (),
-    progress: Progress = show_progress,
-) -> Bundle:
+    review_accuracy: float | None,
+    progress: Progress,
+) -> ComplaintServing:
+    """Fit the model, and then the rules that turn its probabilities into verdicts."""
     # The matrices are small, and threads that wait for each other on a busy machine cost more than they save.
     with threadpool_limits(1):
         model.fit(tickets, progress)
     emphasis = fit_emphasis(model.out_of_fold, tickets.labels)
     chosen, confidence = choose_causes(model.out_of_fold, emphasis)
     threshold = fit_review_threshold(confidence, chosen == tickets.labels, review_accuracy)
-    serving = ComplaintServing(causes=tickets.causes, emphasis=emphasis, review_below=threshold)
+    return ComplaintServing(causes=tickets.causes, emphasis=emphasis, review_below=threshold)
+
+
+def fit_bundle(
+    model: Method,
+    tickets: LabelledTickets,
+    text_columns: tuple[str, ...] = ("text",),
+    review_accuracy: float | None = None,
+    notes: Sequence[str] = (),
+    progress: Progress = show_progress,
+) -> Bundle:
+    serving = fit_serving(model, tickets, review_accuracy, progress)
     inputs = ComplaintInputs(text_columns=text_columns, embeddings=bool(model.files))
     quality = measure(tickets, model.out_of_fold, model.candidates, serving, list(notes))
     return checked_bundle(model, model.method, tickets.texts, inputs=inputs, serving=serving, training=quality)

@@ -16,6 +16,8 @@ Flags = NDArray[np.float32]
 
 REVIEW_ACCURACY = 0.9
 MAX_REVIEW_SHARE = 0.5
+MIN_CONFIDENCE = 0.6667  # twice as likely as all other causes together
+_HIDDEN = {0.0: 0.7, 0.5: 0.15, 1.0: 0.15}  # the share of flags hidden, and the share of tickets treated so
 
 
 class Blend:
@@ -66,16 +68,27 @@ def _with_flags_hidden(scores: Floats, flags: Flags) -> tuple[Floats, Floats, Fl
     """Add each ticket again with some and with all flags unknown, because live tickets may lack what history has."""
     if np.isnan(flags).all():
         return scores, _flag_states(flags), np.ones((len(scores), 1))
-    partly = np.where(np.random.default_rng(0).random(flags.shape) < 0.5, np.nan, flags)
-    states = _flag_states(np.vstack([flags, partly, np.full_like(flags, np.nan)]))
-    return np.tile(scores, (3, 1, 1)), states, np.repeat([0.7, 0.15, 0.15], len(scores))[:, None]
+    states = _flag_states(np.vstack([_hide(flags, share) for share in _HIDDEN]))
+    return np.tile(scores, (len(_HIDDEN), 1, 1)), states, np.repeat(list(_HIDDEN.values()), len(scores))[:, None]
 
 
-def blend_out_of_fold(scores: Floats, flags: Flags, labels: Labels, folds: Folds) -> Floats:
-    """Probabilities from blends that were not fitted on the ticket's own fold."""
+def hide_some_flags(flags: Flags) -> Flags:
+    """The same mix without more rows, for a model whose time grows quickly with them."""
+    return _hide(flags, np.random.default_rng(1).choice(list(_HIDDEN), (len(flags), 1), p=list(_HIDDEN.values())))
+
+
+def _hide(flags: Flags, share: float | Floats) -> Flags:
+    return np.where(np.random.default_rng(0).random(flags.shape) < share, np.nan, flags)
+
+
+def blend_out_of_fold(
+    scores: Floats, flags: Flags, labels: Labels, folds: Folds, fit_on: Floats | None = None
+) -> Floats:
+    """Probabilities from blends that were not fitted on the ticket's own fold, and on `fit_on` if given."""
+    fit_on = scores if fit_on is None else fit_on
     probabilities = np.empty((len(labels), scores.shape[2]))
     for train, test in folds:
-        blend = Blend().fit(scores[train], flags[train], labels[train])
+        blend = Blend().fit(fit_on[train], flags[train], labels[train])
         probabilities[test] = blend.predict_proba(scores[test], flags[test])
     return probabilities
 
@@ -92,19 +105,20 @@ def fit_emphasis(probabilities: Floats, labels: Labels) -> tuple[float, ...]:
 
 
 def fit_review_threshold(confidence: Floats, right: NDArray[np.bool_], accuracy: float | None = None) -> float:
-    """The lowest confidence from which verdicts are right `accuracy` of the time, and never under one half.
+    """The lowest confidence from which verdicts are right `accuracy` of the time.
 
-    With no `accuracy` given it aims at 90%, but settles for less before it sends over half the tickets to review.
+    With no `accuracy` it aims at 90%, settles for less rather than review over half, and is never under two thirds.
     """
     order = np.argsort(-confidence, kind="stable")
     ranked = confidence[order]
     reached = np.cumsum(right[order]) / np.arange(1, len(order) + 1) >= (accuracy or REVIEW_ACCURACY)
     reached[:-1] &= ranked[:-1] > ranked[1:]  # a threshold can't part equal confidences
     threshold = float(ranked[reached][-1]) if reached.any() else 1.0001
-    if accuracy is None:
-        threshold = min(threshold, float(np.quantile(confidence, MAX_REVIEW_SHARE, method="lower")))
-    # When every ticket qualified, the lowest confidence that happened to be seen is no boundary.
-    return 0.5 if threshold <= ranked[-1] else max(threshold, 0.5)
+    if accuracy is not None:
+        return threshold
+    if reached[-1]:  # every ticket qualified, and the lowest confidence that happened to be seen is no boundary
+        return MIN_CONFIDENCE
+    return max(MIN_CONFIDENCE, min(threshold, float(np.quantile(confidence, MAX_REVIEW_SHARE, method="lower"))))
 
 
 def confusion_of(labels: Labels, chosen: Labels, size: int, weights: Floats | None = None) -> NDArray[np.intp]:

@@ -1,6 +1,7 @@
 """`subspace-er` for tickets: the terms of highest information gain and the flags, into the paper's ensemble."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.text import Vocabulary
 from churnwatch.training.complaint_auto import term_matrix
-from churnwatch.training.complaint_calibration import Blend, Flags, Floats, Labels, blend_out_of_fold
+from churnwatch.training.complaint_calibration import Blend, Flags, Floats, Labels, blend_out_of_fold, hide_some_flags
 from churnwatch.training.complaint_data import LabelledTickets
 from churnwatch.training.complaint_export import TicketGraph
 from churnwatch.training.complaint_folds import grouped_folds
@@ -69,22 +70,24 @@ class SelectedTermsEnsemble:
 
     def fit(self, tickets: LabelledTickets, progress: Progress) -> Self:
         folds = grouped_folds(tickets.labels, tickets.groups, FOLDS)
-        scores = {fusion: np.empty((len(tickets), 1, len(tickets.causes))) for fusion in FUSIONS}
+        # Members that had always seen every flag would be sure of themselves, and wrong, on a ticket without them.
+        gapped = replace(tickets, flags=hide_some_flags(tickets.flags))
+        scores, gapped_scores = np.empty((2, len(FUSIONS), len(tickets), 1, len(tickets.causes)))
         for number, (train, test) in enumerate(folds):
             progress(f"Testing on fold {number + 1} of {len(folds)}")
-            features, ensemble = self._fit_ensemble(tickets[train])
-            beliefs = ensemble.beliefs(features.rows(tickets[test].texts, tickets.flags[test]))
-            for fusion in FUSIONS:
-                scores[fusion][test] = _scores(ensemble.combine(beliefs, fusion))
+            features, ensemble = self._fit_ensemble(gapped[train])
+            for held_out, results in ((tickets[test], scores), (gapped[test], gapped_scores)):
+                beliefs = ensemble.beliefs(features.rows(held_out.texts, held_out.flags))
+                results[:, test] = [_scores(ensemble.combine(beliefs, fusion)) for fusion in FUSIONS]
         progress("Fitting on all tickets")
-        self._features, self._ensemble = self._fit_ensemble(tickets)
+        self._features, self._ensemble = self._fit_ensemble(gapped)
         self.vocabulary = self._features.vocabulary
 
         no_flags = np.full_like(tickets.flags, np.nan)  # the members have read them already
-        self._blend = Blend().fit(scores[self._ensemble.fusion], no_flags, tickets.labels)
+        self._blend = Blend().fit(gapped_scores[FUSIONS.index(self._ensemble.fusion)], no_flags, tickets.labels)
         self.candidates = {
-            _FUSION_NAMES[fusion]: blend_out_of_fold(scores[fusion], no_flags, tickets.labels, folds)
-            for fusion in FUSIONS
+            _FUSION_NAMES[fusion]: blend_out_of_fold(scores[at], no_flags, tickets.labels, folds, gapped_scores[at])
+            for at, fusion in enumerate(FUSIONS)
         }
         self.out_of_fold = self.candidates[_FUSION_NAMES[self._ensemble.fusion]]
         return self
