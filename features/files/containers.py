@@ -86,7 +86,10 @@ def _sheet(path: Path, name: str | None, known: Collection[str]) -> list[list[An
         with CalamineWorkbook.from_path(path) as book:
             titles = [sheet.name for sheet in book.sheets_metadata if name or sheet.visible == SheetVisibleEnum.Visible]
             wanted = [title for title in titles if not name or key(title) == key(name)]
-            sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in wanted}
+            sheets = {
+                title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+                for title in wanted
+            }
     except (CalamineError, OSError) as error:
         raise FileError(path, f"this can't be read as a workbook ({error}).") from None
     scores = {
