@@ -111,7 +111,7 @@ class Intake:
             raise ChurnwatchError(
                 f"The record at offset {offsets[0]} of {self.settings.topic(topic)} is in partition {self.partition}, "
                 f"and its subscriber belongs in {partitions_of(events.subscriber_ids, self.settings.partitions)[0]}. "
-                "Key records by subscriber_id with the murmur2 partitioner (in librdkafka, partitioner=murmur2_random), "
+                "Key records by subscriber_id with murmur2 (in librdkafka, partitioner=murmur2_random), "
                 "or relay the topic with `churnwatch ingest --topic`. To get past the records already there, start "
                 "the worker with --wrong-partition dead-letter."
             )

@@ -52,16 +52,16 @@ class Snapshots:
         self.scorer = scorer
         self._serial = 0
         self._stored: set[str] = set()
-        self._new_ids: defaultdict[int, list[NDArray[np.uint64]]] = defaultdict(list)
+        self.new_ids: defaultdict[int, list[NDArray[np.uint64]]] = defaultdict(list)
 
     def note(self, admitted: Events) -> None:
         """Remember ids for the next snapshot."""
         fold = self.scorer.fold
         days = fold.spec.days(admitted.records["time_ms"])
         for day in np.unique_values(days).tolist():
-            self._new_ids[day].append(admitted.records["id"][days == day])
-        for day in [day for day in self._new_ids if day < fold.gate.oldest_day]:
-            del self._new_ids[day]
+            self.new_ids[day].append(admitted.records["id"][days == day])
+        for day in [day for day in self.new_ids if day < fold.gate.oldest_day]:
+            del self.new_ids[day]
 
     def capture(self) -> Callable[[], tuple[Blocks, list[str]]]:
         """Copy the changes. The result packs them, on any thread, and also names the blocks to delete."""
@@ -76,8 +76,8 @@ class Snapshots:
             name = f"day:{today - (today - slot) % ring}:{page}"
             days[name] = state.counts[slot, rows].copy(), state.amounts[slot, rows].copy()
         state.changed_pages[:] = False
-        new_ids = {f"ids:{day}:{self._serial}": parts for day, parts in self._new_ids.items()}
-        self._new_ids.clear()
+        new_ids = {f"ids:{day}:{self._serial}": parts for day, parts in self.new_ids.items()}
+        self.new_ids.clear()
         oldest = {"day": today - ring + 1, "ids": fold.gate.oldest_day}
         self._stored |= days.keys() | new_ids.keys()
         expired = [name for name in self._stored if int(name.split(":")[1]) < oldest[name[:3]]]
