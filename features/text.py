@@ -123,7 +123,7 @@ def _character_classes() -> NDArray[np.uint8]:
 
 
 @njit(cache=True, inline="always")
-def _mix(state: np.uint64, value: np.uint64) -> np.uint64:
+def _mix(state: np.uint64, value: np.unsignedinteger) -> np.uint64:
     state = (state ^ np.uint64(value)) * _PRIME
     return state ^ (state >> np.uint64(29))
 

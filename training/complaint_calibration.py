@@ -68,8 +68,13 @@ def _with_flags_hidden(scores: Floats, flags: Flags) -> tuple[Floats, Floats, Fl
     """Add each ticket again with some and with all flags unknown, because live tickets may lack what history has."""
     if np.isnan(flags).all():
         return scores, _flag_states(flags), np.ones((len(scores), 1))
-    states = _flag_states(np.vstack([_hide(flags, share) for share in _HIDDEN]))
+    states = _flag_states(np.vstack(views_of_flags(flags)))
     return np.tile(scores, (len(_HIDDEN), 1, 1)), states, np.repeat(list(_HIDDEN.values()), len(scores))[:, None]
+
+
+def views_of_flags(flags: Flags) -> list[Flags]:
+    """The flags as given and then, if any is known, with half and with all of them hidden."""
+    return [flags] if np.isnan(flags).all() else [_hide(flags, share) for share in _HIDDEN]
 
 
 def hide_some_flags(flags: Flags) -> Flags:
@@ -81,14 +86,11 @@ def _hide(flags: Flags, share: float | Floats) -> Flags:
     return np.where(np.random.default_rng(0).random(flags.shape) < share, np.nan, flags)
 
 
-def blend_out_of_fold(
-    scores: Floats, flags: Flags, labels: Labels, folds: Folds, fit_on: Floats | None = None
-) -> Floats:
-    """Probabilities from blends that were not fitted on the ticket's own fold, and on `fit_on` if given."""
-    fit_on = scores if fit_on is None else fit_on
+def blend_out_of_fold(scores: Floats, flags: Flags, labels: Labels, folds: Folds) -> Floats:
+    """Probabilities from blends that were not fitted on the ticket's own fold."""
     probabilities = np.empty((len(labels), scores.shape[2]))
     for train, test in folds:
-        blend = Blend().fit(fit_on[train], flags[train], labels[train])
+        blend = Blend().fit(scores[train], flags[train], labels[train])
         probabilities[test] = blend.predict_proba(scores[test], flags[test])
     return probabilities
 

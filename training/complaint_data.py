@@ -37,7 +37,7 @@ class LabelledTickets:
         names = _learnable(Counter(causes), note)
         labels = pd.Index(names).get_indexer(pd.Index(causes))
         rows = np.flatnonzero(labels >= 0)
-        texts, flags = [texts[row] for row in rows], flags[rows]
+        texts, flags = [texts[row] for row in rows.tolist()], flags[rows]
         if not any(map(str.strip, texts)) and np.isnan(flags).all():
             raise ChurnwatchError("No labelled ticket has any text or flag to learn from. Check --text.")
         groups = pd.factorize(np.array([_wording(text) or row for row, text in enumerate(texts)], object))[0]

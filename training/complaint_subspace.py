@@ -12,15 +12,25 @@ from sklearn.base import clone
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.text import Vocabulary
 from churnwatch.training.complaint_auto import term_matrix
-from churnwatch.training.complaint_calibration import Blend, Flags, Floats, Labels, blend_out_of_fold, hide_some_flags
+from churnwatch.training.complaint_calibration import (
+    Blend,
+    Flags,
+    Floats,
+    Labels,
+    blend_out_of_fold,
+    hide_some_flags,
+    views_of_flags,
+)
 from churnwatch.training.complaint_data import LabelledTickets
 from churnwatch.training.complaint_export import TicketGraph
-from churnwatch.training.complaint_folds import grouped_folds
+from churnwatch.training.complaint_folds import Folds, grouped_folds
 from churnwatch.training.leaderboard import Progress
 from churnwatch.training.methods.subspace_er import FUSIONS, SubspaceER
 
 FOLDS = 3
 _FLOOR = 1e-3  # added to a share of votes, which may be zero, before its logarithm is taken
+# Scores are scaled by a polynomial in the share of known flags, so that fewer flags can mean less confidence.
+_POWERS = np.array([0, 1, 4])
 _FUSION_NAMES = {"er": "evidential reasoning", "weighted": "weighted vote", "majority": "majority vote"}
 
 
@@ -72,25 +82,32 @@ class SelectedTermsEnsemble:
         folds = grouped_folds(tickets.labels, tickets.groups, FOLDS)
         # Members that had always seen every flag would be sure of themselves, and wrong, on a ticket without them.
         gapped = replace(tickets, flags=hide_some_flags(tickets.flags))
-        scores, gapped_scores = np.empty((2, len(FUSIONS), len(tickets), 1, len(tickets.causes)))
+        views = views_of_flags(tickets.flags)
+        scores = np.empty((len(FUSIONS), len(views), len(tickets), len(_POWERS), len(tickets.causes)))
         for number, (train, test) in enumerate(folds):
             progress(f"Testing on fold {number + 1} of {len(folds)}")
             features, ensemble = self._fit_ensemble(gapped[train])
-            for held_out, results in ((tickets[test], scores), (gapped[test], gapped_scores)):
-                beliefs = ensemble.beliefs(features.rows(held_out.texts, held_out.flags))
-                results[:, test] = [_scores(ensemble.combine(beliefs, fusion)) for fusion in FUSIONS]
+            for view, flags in enumerate(views):
+                beliefs = ensemble.beliefs(features.rows(tickets[test].texts, flags[test]))
+                scores[:, view, test] = [_scores(ensemble.combine(beliefs, fusion), flags[test]) for fusion in FUSIONS]
         progress("Fitting on all tickets")
         self._features, self._ensemble = self._fit_ensemble(gapped)
         self.vocabulary = self._features.vocabulary
-
-        no_flags = np.full_like(tickets.flags, np.nan)  # the members have read them already
-        self._blend = Blend().fit(gapped_scores[FUSIONS.index(self._ensemble.fusion)], no_flags, tickets.labels)
-        self.candidates = {
-            _FUSION_NAMES[fusion]: blend_out_of_fold(scores[at], no_flags, tickets.labels, folds, gapped_scores[at])
-            for at, fusion in enumerate(FUSIONS)
-        }
-        self.out_of_fold = self.candidates[_FUSION_NAMES[self._ensemble.fusion]]
+        self._calibrate(dict(zip(FUSIONS, map(np.concatenate, scores), strict=True)), tickets, folds)
         return self
+
+    def _calibrate(self, scores: dict[str, Floats], tickets: LabelledTickets, folds: Folds) -> None:
+        """Each fusion's `scores` hold every ticket once for each view of its flags, the given ones first."""
+        chosen = self._ensemble.fusion
+        rows = np.arange(len(scores[chosen])) % len(tickets)
+        labels, no_flags = tickets.labels[rows], np.nan * tickets.flags[rows]  # the members have read the flags
+        folds = [(np.flatnonzero(np.isin(rows, train)), test) for train, test in folds]
+        self._blend = Blend().fit(scores[chosen], no_flags, labels)
+        self.candidates = {
+            name: blend_out_of_fold(scores[fusion], no_flags, labels, folds)[: len(tickets)]
+            for fusion, name in _FUSION_NAMES.items()
+        }
+        self.out_of_fold = self.candidates[_FUSION_NAMES[chosen]]
 
     def _fit_ensemble(self, tickets: LabelledTickets) -> tuple[SelectedTerms, SubspaceER]:
         features = SelectedTerms(tickets, self._terms)
@@ -98,13 +115,15 @@ class SelectedTermsEnsemble:
         return features, clone(self._ensemble).fit(rows, tickets.labels, groups=tickets.groups)
 
     def predict_proba(self, texts: Sequence[str], flags: Flags) -> Floats:
-        scores = _scores(self._ensemble.predict_proba(self._features.rows(texts, flags)))
+        scores = _scores(self._ensemble.predict_proba(self._features.rows(texts, flags)), flags)
         return self._blend.predict_proba(scores, flags)
 
     def write_graph(self, graph: TicketGraph) -> str:
         fused = self._ensemble.write_probabilities(graph, self._features.write_rows(graph))
         scores = graph.op("Log", graph.op("Add", fused, _FLOOR))
-        return graph.calibrated(graph.op("Mul", scores, self._blend.weights), self._blend)
+        known = graph.op("Sub", 1.0, graph.op("ReduceMean", graph.double(graph.op("IsNaN", "flags")), axes=[1]))
+        scale = graph.op("MatMul", graph.op("Pow", known, _POWERS.astype(float)), self._blend.weights[:, None])
+        return graph.calibrated(graph.op("Mul", scores, scale), self._blend)
 
 
 def information_gain(present: Any, labels: Labels) -> Floats:
@@ -119,5 +138,6 @@ def information_gain(present: Any, labels: Labels) -> Floats:
     return (total_entropy(totals) - total_entropy(with_term) - total_entropy(totals - with_term)) / len(labels)
 
 
-def _scores(fused: Floats) -> Floats:
-    return np.log(fused + _FLOOR)[:, None]
+def _scores(fused: Floats, flags: Flags) -> Floats:
+    known = 1 - np.isnan(flags).mean(axis=1, keepdims=True)
+    return np.log(fused + _FLOOR)[:, None] * (known**_POWERS)[:, :, None]

@@ -25,7 +25,8 @@ class SvmMember:
         gamma = 1 / (rows.shape[1] * rows.var()) if rows.var() else 1.0
         # Equal rows of one class become one heavier row: the same SVM, with fewer vectors to score against.
         merged, inverse = np.unique(np.column_stack([rows, labels]), axis=0, return_inverse=True)
-        rows, labels, weights = merged[:, :-1], merged[:, -1], np.bincount(inverse.ravel(), weights)
+        rows, labels = merged[:, :-1], merged[:, -1]
+        weights = np.bincount(inverse.ravel(), weights).astype(np.float64)
         if len(rows) <= _MAX_KERNEL_ROWS:
             # Single precision is all that libsvm keeps of a kernel while it fits.
             exponents = _extended(rows).astype(np.float32) @ _against(rows, gamma).astype(np.float32)
