@@ -110,8 +110,8 @@ def _describe(name: str, values: pd.Series) -> Column | None:
     if not present:
         return None
     numbers = _numbers(words)
-    # "Yes", "No" and a rare "Unknown" are three categories, not a number with a stray word.
-    share = 1 if words.isin(TRUTHS).any() else MIN_SHARE_OF_KIND
+    # Among a few values, such as 1, 2 and "3+", or "Yes", "No" and "Unknown", a word is a category and not a slip.
+    share = MIN_SHARE_OF_KIND if len(words) > MAX_INDICATORS else 1
     if counts[~np.isnan(numbers)].sum() >= share * present:
         return Column(name, "number")
     if counts[~np.isnan(_days(words))].sum() >= MIN_SHARE_OF_KIND * present:

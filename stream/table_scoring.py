@@ -46,7 +46,8 @@ def score_file(bundle: Bundle, path: Path, settings: Settings) -> pd.DataFrame:
     if bundle.manifest.task == "complaint":
         from churnwatch.stream.complaint_model import ComplaintModel
 
-        return ComplaintModel(bundle, settings.cell_status, settings.timezone).score_table(read_table(path, settings))
+        complaints = ComplaintModel(bundle, settings.cell_status, settings.timezone)
+        return complaints.score_table(read_table(path, settings, text=complaints.columns), settings)
     if bundle.manifest.task == "churn-events":
         from churnwatch.stream.churn_model import ChurnModel
 

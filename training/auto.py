@@ -73,7 +73,7 @@ def fit_auto(
 def _search(
     folds: list[Fold], held_out: list[np.ndarray], judged: Sample, time_budget_s: float, progress: Progress
 ) -> list[Result]:
-    deadline = time.monotonic() + CLOCK_BACKSTOP * time_budget_s
+    started = _clocks()
     seconds_left = SEARCH_SHARE * time_budget_s
     results: list[Result] = []
     for number, candidate in enumerate(CANDIDATES):
@@ -81,7 +81,8 @@ def _search(
         stage_seconds = sum(candidate.stage_seconds(fold) for fold in folds)
         allowance = seconds_left * candidate.time_share / sum(later.time_share for later in CANDIDATES[number:])
         allowed = min(int(allowance / stage_seconds), candidate.max_stages)
-        if results and (allowed < MIN_STAGES or time.monotonic() > deadline):
+        overdue = (_clocks() - started).min() > CLOCK_BACKSTOP * time_budget_s
+        if results and (allowed < MIN_STAGES or overdue):
             progress(f"{step}: skipped, for lack of time")
             continue
         result, stages = _cross_validate(candidate, folds, held_out, judged, max(allowed, MIN_STAGES))
@@ -89,6 +90,11 @@ def _search(
         results.append(result)
         progress(f"{step}: AUC {judged.auc(result.log_odds):.4f}")
     return results
+
+
+def _clocks() -> Floats:
+    """Wall and CPU time. Both must run out, so that neither a busy machine nor many threads change the result."""
+    return np.array([time.monotonic(), time.process_time()])
 
 
 def _cross_validate(

@@ -157,7 +157,8 @@ CANDIDATES: tuple[Candidate, ...] = (
 
 
 def round_seconds(rows: int, columns: int, depth: int) -> float:
-    return 1e-4 + (rows * (columns + 15) + 2000 * columns) * (0.65 + 0.17 * depth) * 1e-9
+    """One round of boosting. The floor is for small tables, where exporting a tree costs more than growing it."""
+    return max(3.5e-4, 1e-4 + (rows * (columns + 15) + 2000 * columns) * (0.65 + 0.17 * depth) * 1e-9)
 
 
 def _spline_basis(scaled: Rows) -> tuple[tuple[Rows, Rows], Rows]:

@@ -87,6 +87,10 @@ def evaluate(
     return Quality(len(labels), int(churners), rate, top_share, *bootstrap(figures, weights, groups))
 
 
+def auc(labels: Any, scores: Any, weights: Any = None) -> float:
+    return float(_auc(Ranking(labels, scores).totals(weights)))
+
+
 def auc_difference(labels: Any, first: Any, second: Any, weights: Any, groups: Any = None) -> Estimate:
     """The AUC of the first scores less that of the second, on the same rows."""
     one, other = Ranking(labels, first), Ranking(labels, second)
@@ -106,7 +110,7 @@ def bootstrap(figures: Callable[[Floats], Any], weights: Any, groups: Any = None
     random = np.random.default_rng(0)
     with np.errstate(invalid="ignore", divide="ignore"):
         values = figures(weights)
-        draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
+        draws = (np.bincount(random.integers(count or 1, size=count), minlength=count) for _ in range(RESAMPLES))
         resampled = np.array([figures(weights * times_drawn[members]) for times_drawn in draws], np.float64)
     return [_estimate(value, column[np.isfinite(column)]) for value, column in zip(values, resampled.T, strict=True)]
 

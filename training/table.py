@@ -20,7 +20,7 @@ from churnwatch.training.table_rows import table_rows
 
 def train_from_table(source: Path, out: Path, settings: Settings, choices: ColumnChoices, **options: Any) -> str:
     """Returns a summary to print. `options` are those of `fit_churn`."""
-    frame = read_table(source, settings)
+    frame = read_table(source, settings, text=[name for name in (choices.label, choices.id_column) if name])
     table = table_rows(frame, choices)
     sample = table.sample
     size = (
@@ -28,8 +28,6 @@ def train_from_table(source: Path, out: Path, settings: Settings, choices: Colum
         f"and {len(table.encoding.columns):,} columns"
     )
     show_progress(f"Training on {size}")
-    # A folder that can't be made should stop us before the long part.
-    out.parent.mkdir(parents=True, exist_ok=True)
     names = table.encoding.names
     fitted = fit_churn(sample.rows, sample.labels, names, groups=sample.groups, progress=show_progress, **options)
 

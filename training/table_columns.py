@@ -106,7 +106,8 @@ def read_labels(values: pd.Series, churn_values: Sequence[str]) -> NDArray[np.fl
         raise ChurnwatchError(f"{where} never holds {listed(absent)}. Its values are {listed(found)}.")
     if not chosen and len(found) == 1 and found[0] not in CHURN_WORDS | STAY_WORDS:
         raise ChurnwatchError(f"{where} has one class only, {found[0]!r}. Training needs churners and stayers.")
-    if not chosen and not set(found) <= CHURN_WORDS | STAY_WORDS:
+    # Beside 0, a -1 may mean true or unknown.
+    if not chosen and (not set(found) <= CHURN_WORDS | STAY_WORDS or {"0", "-1"} <= set(found)):
         raise ChurnwatchError(
             f"{where} holds {listed(found)}, and it is not clear which mean churn. Use Yes/No, True/False or 1/0, "
             "or name them with --churn-value, and the rest count as staying."

@@ -9,9 +9,6 @@ from churnwatch.features.settings import Settings
 from churnwatch.file_options import with_file_options
 from churnwatch.options import with_settings
 
-# Spreadsheets run such text as a formula. Signed numbers, phone numbers among them, are safe.
-_FORMULA = r"^([=@\t\r]|[+-].*[^\d. ])"
-
 
 @click.command()
 @click.argument("bundle", type=click.Path(path_type=Path))
@@ -25,7 +22,10 @@ def command(bundle: Path, file: Path, settings: Settings) -> None:
     what `churnwatch features` writes. A complaint model gives cause and confidence.
     """
     from churnwatch.features.bundle import Bundle
+    from churnwatch.features.rows import as_text
     from churnwatch.stream.table_scoring import score_file
 
     scores = score_file(Bundle.load(bundle), file, settings)
-    scores.replace(_FORMULA, r"'\1", regex=True).to_csv(sys.stdout.buffer, index=False, lineterminator="\n")
+    for name in scores.select_dtypes(exclude=["number", "bool"]):
+        scores[name] = as_text(scores[name].tolist())
+    scores.to_csv(sys.stdout.buffer, index=False, lineterminator="\n")

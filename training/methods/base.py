@@ -23,11 +23,15 @@ class ChurnClassifier(ClassifierMixin, BaseEstimator):
         rows, y = validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan")
         if (kind := type_of_target(y, raise_unknown=True)) != "binary":
             raise ValueError(f"Only binary classification is supported. The type of the target is {kind}.")
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError("The labels hold only one class.")
         check_consistent_length(rows, sample_weight, groups)
-        self._fit(Sample.of(rows, labels, sample_weight, groups))
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        sample = Sample.of(rows, labels, sample_weight, groups)
+        if sample.weights.shape != y.shape or not sample.weights.any():
+            raise ValueError("`sample_weight` must hold one weight a row, and not all of them zero.")
+        sample = sample if sample.weights.all() else sample[sample.weights > 0]
+        if not 0 < sample.labels.sum() < len(sample):
+            raise ValueError("The labels hold only one class.")
+        self._fit(sample)
         return self
 
     def learn(self, sample: Sample) -> Self:

@@ -14,7 +14,7 @@ from churnwatch.training.methods.scaling import Scaling
 from churnwatch.training.methods.selection import most_associated
 
 SEARCHED_SIZES = range(4, 14)
-FITNESS_ROWS = 2000
+FITNESS_ROWS = 1000
 # A trace of weight decay keeps the weights finite, and the problem determined when there are few rows.
 DECAY = 0.02
 # The linear output estimates a probability. This is the logistic curve's tangent at one half, which keeps its order.
@@ -106,9 +106,11 @@ def unpack(weights: Any, inputs: int) -> list[Any]:
 
 def outputs(weights: Any, rows: Any) -> Any:
     first, first_bias, second, second_bias = unpack(weights, rows.shape[1])
-    # The sigmoid through tanh, which NumPy vectorises: a population's pass is several times quicker.
-    hidden = 0.5 + 0.5 * np.tanh(0.5 * (first @ rows.T + first_bias[..., None]))
-    return (second[..., None, :] @ hidden)[..., 0, :] + second_bias
+    # The sigmoid as (1 + tanh(x / 2)) / 2, which NumPy vectorises: a population's pass is several times quicker.
+    halves = (first / 2) @ rows.T
+    halves += first_bias[..., None] / 2
+    swings = (second[..., None, :] @ np.tanh(halves, out=halves))[..., 0, :]
+    return (swings + second.sum(axis=-1, keepdims=True)) / 2 + second_bias
 
 
 def mean_squared_errors(weights: Any, sample: Sample) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
-from sklearn.metrics import roc_auc_score
+
+from churnwatch.training import metrics
 
 Rows = NDArray[np.float32]
 Floats = NDArray[np.float64]
@@ -101,7 +102,7 @@ class Sample:
         return replace(self, weights=self.weights * (0.5 + (self.times - self.times.min()) / span)) if span else self
 
     def auc(self, scores: Any) -> float:
-        return float(roc_auc_score(self.labels, scores, sample_weight=self.weights))
+        return metrics.auc(self.labels, scores, self.weights)
 
     def log_loss(self, probabilities: Any) -> float:
         return self.loss_and_errors(logit(np.clip(probabilities, 1e-12, 1 - 1e-12)))[0] / float(self.weights.sum())
