@@ -98,11 +98,15 @@ class Load:
         facts["newest_ms"] = facts["event_day"].astype(np.int64) * DAY_MS
         return facts
 
-    def records(self, count: int) -> Iterator[tuple[list[bytes], list[bytes]]]:
-        """The keys and JSON values of the first `count` call records, in chunks. A shorter run is a prefix."""
-        for first in range(0, count, _CHUNK):
+    @property
+    def records_before_midnight(self) -> int:
+        return EVENTS_A_DAY * self.subscribers * (24 - START_HOUR) // 24
+
+    def records(self, count: int, skip: int = 0) -> Iterator[tuple[list[bytes], list[bytes]]]:
+        """The keys and JSON values of `count` call records, in chunks. A shorter run is a prefix."""
+        for first in range(skip, skip + count, _CHUNK):
             keys, values = self._chunk(first)
-            yield tuple(column[: count - first].cast(pa.binary()).to_pylist() for column in (keys, values))
+            yield tuple(column[: skip + count - first].cast(pa.binary()).to_pylist() for column in (keys, values))
 
     @cached_property
     def _by_rank(self) -> np.ndarray:

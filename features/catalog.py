@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from churnwatch.features.calendar import Day
 from churnwatch.features.events import MICROS, Records
-from churnwatch.features.layout import COUNTERS, COUNTS, NEVER
+from churnwatch.features.layout import COUNTERS, NEVER
 
 Column = NDArray[Any]
 
@@ -44,11 +44,6 @@ class Feature(NamedTuple):
     meaning: str
     compute: Callable[[Source], Column]
     total_over: int = 0  # the window, for a sum that an outage would lower
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether it counts events or days."""
-        return self.name.rpartition("_")[0] in COUNTS or "days" in self.name
 
 
 def _ratio(part: Column, whole: Column) -> Column:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from churnwatch.features.calendar import Day
@@ -50,7 +51,8 @@ class Moments:
         """A row for each moment and a column for each feature of the catalog, with NaN for what is unknown."""
         source = Source(self.day, self.facts, self.totals)
         features = catalog(tuple(self.day.exposure))
-        columns = np.empty((len(features), len(self)))
+        # Rows a power of two apart would all compete for the same place in the processor's cache.
+        columns = np.empty((len(features), len(self) + 8))[:, : len(self)]
         with np.errstate(divide="ignore", invalid="ignore"):
             for column, feature in zip(columns, features, strict=True):
                 column[:] = feature.compute(source)
@@ -59,11 +61,17 @@ class Moments:
     def model_inputs(self, extra_columns: int = 0) -> NDArray[np.float32]:
         """The features as models take them: totals are scaled up for the days that an outage hid."""
         exposure = self.day.exposure
-        scales = [feature.total_over / exposure[feature.total_over] if feature.total_over else 1.0
-                  for feature in catalog(tuple(exposure))]  # fmt: skip
-        inputs = np.empty((len(self), len(scales) + extra_columns), np.float32)
-        inputs[:, : len(scales)] = self.features * scales if max(scales) > 1 else self.features
+        windows = [feature.total_over for feature in catalog(tuple(exposure))]
+        inputs = np.empty((len(self), len(windows) + extra_columns), np.float32)
+        _scale_into(inputs, self.features.T, np.array([days / exposure[days] if days else 1.0 for days in windows]))
         return inputs
+
+
+@njit(cache=True, nogil=True)
+def _scale_into(rows: NDArray[np.float32], columns: NDArray[np.float64], scales: NDArray[np.float64]) -> None:
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            rows[row, column] = columns[column, row] * scales[column]
 
 
 def silent_days(facts: Records, day: Day) -> NDArray[np.int64]:
