@@ -49,6 +49,9 @@ class CellStatus:
         try:
             return cls(read_table(path, Settings(timezone=timezone), text=_COLUMNS), timezone)
         except (ChurnwatchError, OSError) as error:
+            # A header alone is how an export says that no cell has anything to report. No bytes at all is a failure.
+            if str(error).endswith("holds no rows.") and Path(path).stat().st_size:
+                return cls(pd.DataFrame(columns=["cell_id", *STATES]))
             remedy = " File flags don't apply to this table: save it as UTF-8, with times such as 2025-03-14T09:00Z."
             needs_flag = " --" in str(error) and "--timezone" not in str(error)
             raise ChurnwatchError(f"Can't use the cell-status table {path}. {error}{remedy * needs_flag}") from None

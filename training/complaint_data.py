@@ -63,13 +63,13 @@ class LabelledTickets:
 
 
 def _unify_spelling(causes: Sequence[str], note: Progress) -> list[str]:
-    """`Billing` and `billing ` are one cause, under its commonest spelling."""
+    """`Billing` and `billing.` are one cause, under its commonest spelling."""
     commonest: dict[str, str] = {}
     spelling = {}
     for cause, _ in Counter(causes).most_common():
         tidy = unicodedata.normalize("NFC", " ".join(cause.split()))
         tidy = "" if tidy.lower() in NO_VALUE - {"none"} else tidy  # `none` may well be a cause
-        spelling[cause] = commonest.setdefault(normalise(tidy), tidy)
+        spelling[cause] = commonest.setdefault(normalise(tidy).rstrip(".。"), tidy)
         if spelling[cause] != tidy:
             note(f"The cause `{tidy}` is counted as `{spelling[cause]}`.")
     return [spelling[cause] for cause in causes]

@@ -8,7 +8,7 @@ from complaint_tickets import NOON, VAGUE, ticket, ticket_table, train
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from churnwatch.features.cell_status import CellStatus
+from churnwatch.features.cell_status import CellStatus, WatchedCellStatus
 from churnwatch.features.complaint_flags import ticket_flags
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TICKET_FLAGS
@@ -113,6 +113,13 @@ def test_a_replaced_table_is_used_and_a_broken_one_is_not(complaint_bundles, tab
     assert cause() == "handset"
     table.write_text("cell_id,cell_fault,technology\n007,no,4g\n")
     assert cause() == "billing"
+
+
+def test_a_header_alone_clears_the_table_and_an_empty_file_does_not(table):
+    watched = WatchedCellStatus(table)
+    for content, fault in (("", True), ("cell_id,cell_fault\n", None)):
+        table.write_text(content)
+        assert looked_up(watched.current(), FAULT, [ticket("", cell_id="007")]) == [fault]
 
 
 def test_training_learns_from_looked_up_flags(table, tmp_path):

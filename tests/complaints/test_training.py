@@ -62,13 +62,13 @@ def test_what_cannot_be_trained_is_named(tmp_path, change, options, message):
 
 def test_rare_blank_and_misspelled_causes(tmp_path):
     frame = ticket_table()
-    frame.loc[[0, 3, 6, 9, 12], "cause"] = ["Billing ", "roaming", "roaming", None, "N/A"]
+    frame.loc[[0, 3, 6, 9, 12], "cause"] = ["Billing. ", "roaming", "roaming", None, "N/A"]
     manifest = train(frame, tmp_path).manifest
     assert manifest.serving["causes"] == ["billing", "handset", "network"]
     assert manifest.training["tickets"] == 236
     notes = " ".join(manifest.training["notes"])
     assert all(
-        part in notes for part in ("`Billing` is counted as `billing`", "2 tickets that have no", "`roaming` (2)")
+        part in notes for part in ("`Billing.` is counted as `billing`", "2 tickets that have no", "`roaming` (2)")
     )
 
 
