@@ -68,7 +68,7 @@ class Boosting:
     max_stages = 50
 
     def stage_seconds(self, fold: Fold) -> float:
-        return ROUNDS_A_STAGE * round_seconds(*getattr(fold, self.features)[1].shape, self.depth)
+        return ROUNDS_A_STAGE * round_seconds(getattr(fold, self.features)[1], self.depth)
 
     def stages(self, fold: Fold, allowed: int) -> Stages:
         sample = fold.training
@@ -156,8 +156,9 @@ CANDIDATES: tuple[Candidate, ...] = (
 )
 
 
-def round_seconds(rows: int, columns: int, depth: int) -> float:
+def round_seconds(matrix: Rows, depth: int) -> float:
     """One round of boosting. The floor is for small tables, where exporting a tree costs more than growing it."""
+    rows, columns = matrix.shape
     return max(3.5e-4, 1e-4 + (rows * (columns + 15) + 2000 * columns) * (0.65 + 0.17 * depth) * 1e-9)
 
 

@@ -87,13 +87,15 @@ def _network(lesson: Sample, budget_us: float, seconds: float, seed: int) -> Mod
 
 
 def _trees(lesson: Sample, budget_us: float, seconds: float, seed: int) -> Model:
-    in_time = max(30, seconds / round_seconds(*lesson.rows.shape, DEPTH))
+    in_time = max(30, seconds / round_seconds(lesson.rows, DEPTH))
     count = int(min(budget_us / ((DEPTH + 0.25) * MICROSECONDS_A_LEVEL), in_time, 500))
     # The lessons have no label noise, so the trees need little restraint.
     settings = {"min_child_weight": 1, "reg_lambda": 1, "subsample": 1, "colsample_bynode": 1, "seed": seed}
     rate = float(np.clip(15 / count, 0.05, 0.5))
-    lessons = lesson.rows, lesson.labels, lesson.weights
-    return next(grow_trees(*lessons, count, max_depth=DEPTH, learning_rate=rate, **settings))
+    stages = grow_trees(
+        lesson.rows, lesson.labels, lesson.weights, count, max_depth=DEPTH, learning_rate=rate, **settings
+    )
+    return next(stages)
 
 
 STUDENTS: dict[str, Student] = {"network": _network, "trees": _trees}

@@ -39,7 +39,7 @@ class Calibration:
             value, errors = sample.loss_and_errors(parameters[0] + pieces @ slopes)
             # The pull towards a slope of 1 keeps it finite when the classes separate.
             pull = STIFFNESS * bending.T @ bending @ (slopes - 1) + 0.1 * (slopes - 1)
-            return value + pull @ (slopes - 1) / 2, np.concatenate([[errors.sum()], errors @ pieces + pull])
+            return value + float(pull @ (slopes - 1)) / 2, np.concatenate([[errors.sum()], errors @ pieces + pull])
 
         start = np.concatenate([[logit(sample.churn_rate)], np.ones(len(centre))])
         best = minimize(loss, start, jac=True, bounds=[(None, None)] + [(MIN_SLOPE, None)] * len(centre)).x

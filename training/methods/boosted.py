@@ -44,7 +44,7 @@ class Trees:
 def grow_trees(rows: Rows, targets: Any, weights: Floats, rounds_a_stage: int, **given: Any) -> Iterator[Trees]:
     """Boost without end, yielding the model after each stage. Targets may be probabilities."""
     churn_rate = float(np.float32(np.clip(np.average(targets, weights=weights), 1e-6, 1 - 1e-6)))
-    settings = DEFAULTS | given | {"objective": "binary:logistic", "base_score": churn_rate}
+    settings: dict[str, Any] = DEFAULTS | given | {"objective": "binary:logistic", "base_score": churn_rate}
     # Penalties meant for thousands of churners would forbid every split when there are tens.
     evidence = weights.sum() * churn_rate * (1 - churn_rate)
     settings["min_child_weight"] = min(settings["min_child_weight"], evidence / 30)

@@ -73,7 +73,8 @@ class RWBC(ChurnClassifier):
                 cleaned = drawn[self._clean(points[drawn])]
                 prepared[drawn.tobytes()] = cleaned, asymmetric_weights(points[cleaned], self.alpha, self.beta)
             subset, weights = prepared[drawn.tobytes()]
-            member = BoostedTrees(self.n_trees, max_depth=3, learning_rate=0.08, random_state=random.integers(2**31))
+            seed = int(random.integers(2**31))
+            member = BoostedTrees(self.n_trees, max_depth=3, learning_rate=0.08, random_state=seed)
             self.members_.append(member.fit(sample.rows[subset][:, self.columns_], sample.labels[subset], weights))
 
     def _select(self, sample: Sample) -> Indices:
