@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import stat
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +37,7 @@ class _File:
     since: float
     digest: str | None = None
     failed: bool = False
+    unwanted: bool = False
 
 
 class Watcher:
@@ -82,23 +85,29 @@ class Watcher:
         if self._ledger.unfinished and ready.keys() >= set(self._ledger.unfinished):
             ready = {digest: ready[digest] for digest in self._ledger.unfinished}
         oldest = sorted(ready.values(), key=lambda path: (self._files[path].stamp[1], path))[:_GROUP_FILES]
-        paths = sorted(oldest)
-        while paths:
-            try:
-                history = History(self.folder, self.settings, paths)
-            except FileError as error:
-                if error.path not in paths:
-                    raise
-                say(f"Not sent, until the file changes or ingest restarts: {error}")
-                self._files[error.path].failed = True
-                paths.remove(error.path)
-                continue
-            except FileNotFoundError:  # moved meanwhile; the next look sees where
-                break
-            if all(_stamp(path) == self._files[path].stamp for path in paths):
-                self._send(history, {self._files[path].digest or "": path for path in paths})
-            break
+        with suppress(FileNotFoundError):  # moved meanwhile; the next look sees where
+            history = self._read(sorted(oldest)) if oldest else None
+            if history and history.files and all(_stamp(path) == self._files[path].stamp for path in history.files):
+                self._send(history, {self._files[path].digest or "": path for path in history.files})
         return bool(ready)
+
+    def _read(self, paths: list[Path]) -> History | None:
+        try:
+            history = History(self.folder, self.settings, paths)
+        except FileError as error:
+            if len(paths) > 1:
+                readable = [path for path in paths if self._read([path])]
+                return self._read(readable) if len(readable) < len(paths) else None
+            self._fail(paths[0], error)
+            return None
+        # Not recorded as sent: under another name, such as after rotation, the same content may be wanted.
+        for path in set(paths).difference(history.files):
+            self._files[path].unwanted = True
+        return history
+
+    def _fail(self, path: Path, error: Exception) -> None:
+        say(f"Not sent, until the file changes or ingest restarts: {error}")
+        self._files[path].failed = True
 
     def _finished_files(self) -> dict[str, Path]:
         now, known = time.monotonic(), self._files
@@ -115,9 +124,8 @@ class Watcher:
                     with path.open("rb") as stream:
                         file.digest = hashlib.file_digest(stream, xxh3_64).hexdigest()
             except OSError as error:
-                say(f"Not sent, until the file changes or ingest restarts: {error}")
-                file.failed = True
-            if file.digest and not file.failed and file.digest not in self._ledger.files:
+                self._fail(path, error)
+            if file.digest and not (file.failed or file.unwanted) and file.digest not in self._ledger.files:
                 ready.setdefault(file.digest, path)
         return ready
 
@@ -160,7 +168,7 @@ def _stamp(path: Path) -> Stamp | None:
         status = path.stat()
     except FileNotFoundError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 def _ends_inside_a_line(path: Path) -> bool:

@@ -38,9 +38,9 @@ def read_json(path: Path, encoding: str, flatten: Flatten | None = None) -> Iter
             continue
         lines = block.split(b"\n")[:-1]
         chunk = parse_lines(lines, range(line, line + len(lines)), flatten)
-        if not flatten:
-            types |= {field.name: field.type for field in chunk.table.schema if field.name not in types}
-            types |= {field.name: field.type for field in chunk.table.schema if field.type == pa.float64()}
+        for field in () if flatten else chunk.table.schema:
+            fits = field.type == pa.null() or (field.type, types.get(field.name)) == (pa.int64(), pa.float64())
+            types[field.name] = types.get(field.name, field.type) if fits else field.type
         yield chunk
 
 

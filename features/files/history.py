@@ -52,7 +52,8 @@ class History:
 
         paths = list_files(source) if arrived is None else arrived
         paths = [path for path in paths if not self._log.path or path.resolve() != self._log.path.resolve()]
-        sources = identify(paths, Path(source).expanduser(), settings)
+        sources = identify(paths, Path(source).expanduser(), settings, self._is_feed)
+        self.files = [file.path for file in sources]
         for number, file in enumerate(sources, 1):
             self._read(file, number)
         self._sorter.flush()

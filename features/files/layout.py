@@ -54,9 +54,11 @@ def header_row(rows: Sequence[Sequence[str]], known: Collection[str]) -> int:
     widths = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
     width = max(widths, key=lambda width: (widths[width], width), default=0)
     fullest = max((len(cells) for row, cells in zip(rows, filled, strict=True) if len(row) == width), default=0)
-    for index, cells in enumerate(filled):
-        is_names = not any(map(_DATA.match, cells)) and not any(cell.endswith(":") for cell in cells)
-        if cells and (len(cells) >= fullest or (is_names and (recognised[index] or len(cells) > 0.7 * fullest))):
+    naming = [not any(_DATA.match(cell) or cell.endswith(":") for cell in cells) for cells in filled]
+    named = [index for index, count in enumerate(recognised) if count and naming[index]]
+    fullest_named = max(named, key=lambda index: len(filled[index]), default=None)  # a title may be a known name too
+    for index, (cells, is_names) in enumerate(zip(filled, naming, strict=True)):
+        if cells and (len(cells) >= fullest or index == fullest_named or (is_names and len(cells) > 0.7 * fullest)):
             return index
         if fullest > 1 and is_names and len(cells) == fullest - 1 and not rows[index][0].strip():
             return index  # pandas leaves the index unnamed

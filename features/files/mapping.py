@@ -112,7 +112,9 @@ class Mapper:
         ours = cells.chunk.sparse and all(key(name) == key(field) for field, (name, _) in found.items())
         blind = key(found["outcome"].name) == "disposition" if "outcome" in found else not ours
         if blind and "drops_unknown" not in found and "outcome" not in self.settings.values:
-            columns["drops_unknown"] = self._word("drops_unknown", "true", np.ones(len(cells.chunk), bool))
+            voice = words_of(self.fields["service"]).index("voice")
+            calls = columns["service"].fill_null(voice).to_numpy() == voice
+            columns["drops_unknown"] = self._word("drops_unknown", "true", calls)
 
     def _check(self, cells: Cells, found: dict[str, Found], columns: dict[str, pa.Array]) -> None:
         cells.refuse(mask(columns["time"].is_null()), self._absent("time", found))

@@ -63,11 +63,15 @@ def list_files(source: str | Path) -> list[Path]:
 
 
 def _fail(error: OSError) -> None:
-    raise error
+    if not isinstance(error, FileNotFoundError):  # a subfolder may go while a feed looks
+        raise error
 
 
-def identify(paths: Sequence[Path], root: Path, settings: Settings) -> list[Source]:
-    """What each file holds. Among several, one that is plainly not events is left out, with a note."""
+def identify(paths: Sequence[Path], root: Path, settings: Settings, feed: bool = False) -> list[Source]:
+    """What each file holds. Among several, one that is plainly not events is left out, with a note.
+
+    In a `feed` that is an error: which files arrive together must not decide what they are.
+    """
     alone = len(paths) == 1 and paths[0] == root
     shared = file_settings(settings)
     by_topic = {topic: file_settings(settings, topic) for topic in TOPICS}
@@ -85,6 +89,10 @@ def identify(paths: Sequence[Path], root: Path, settings: Settings) -> list[Sour
         topic = claims[0] if claims else shared.records or _by_preset(shared, by_topic, named, alone) or named
         if topic is None:
             topic, certain = _by_columns(path, shared)
+            if feed and topic and not certain:
+                raise FileError(path, "neither its name nor its columns say what it holds. Give --records.")
+            if feed and topic is None:
+                topic, certain = "cdr", True  # reading it names what is missing
             if topic is None:
                 other.append(path)
                 continue

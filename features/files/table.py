@@ -120,14 +120,12 @@ def _without_total(chunk: Chunk, path: Path) -> Chunk:
 
 
 def _without_units(chunk: Chunk, path: Path) -> Chunk:
-    """A first row that has words, and no number, above every column of numbers."""
+    """A first row that has words or dashes, and no number, above every column of numbers."""
     head = [as_text(plain(column)) for column in chunk.table.slice(0, 20).columns]
-    above = [text[:1] for text in head if len(text) > 3 and _all_numbers(text[1:])]
-    if (
-        not above
-        or any(looks_numeric(cell)[0] for cell in above)
-        or sum(not says_nothing(cell)[0] for cell in above) < 2
-    ):
+    above = pa.array([text[0] for text in head if len(text) > 3 and _all_numbers(text[1:])], pa.string())
+    if len(above) < 2 or looks_numeric(above).any():
+        return chunk
+    if (~says_nothing(above)).sum() < 2 and not all(says_nothing(text)[0] for text in head):
         return chunk
     say(f"{path}, line {chunk.lines[0]}: left out the row of units.")
     return Chunk(chunk.table.slice(1), chunk.lines[1:], separator=chunk.separator)

@@ -142,6 +142,7 @@ def test_a_folder_is_sorted_out_by_names_and_columns(tmp_path, capsys):
         (None, None, "no signal", None),
         (None, None, None, "recharge"),
     ]
+    assert pick(sent(tmp_path), "drops_unknown") == [True, None, None, None]
     assert "alerts.jsonl, report.html" in capsys.readouterr().err
     assert history(tmp_path / "*ups.csv").topics == ("accounts",)
     assert history(tmp_path, pattern="2024*").topics == ("cdr",)

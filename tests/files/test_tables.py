@@ -45,11 +45,13 @@ def table(path, text=(), numbers=(), **files):
         "\ufeffCustomers, 2024\nOwner:,Sales\n\n" + CLEAN.replace(",,4", ", n/a ,4"),
         "Customers,,,,,\nWho,,,Use,,\n" + CLEAN + "Total,,,1237,18,\n",
         CLEAN.replace("churn\n", "churn\n,,,EUR,count,\n"),
+        CLEAN.replace("churn\n", "churn\n,,,-,-,\n"),
+        "Churn\n" + CLEAN,
         EXPECTED.to_csv(),
     ],
 )
 def test_saved_forms_give_the_clean_table(tmp_path, saved):
-    pd.testing.assert_frame_equal(table(write(tmp_path, "t.csv", saved)), EXPECTED)
+    pd.testing.assert_frame_equal(table(write(tmp_path, "t.csv", saved), text=["churn"]), EXPECTED)
 
 
 def test_every_container_gives_the_same_table(tmp_path):

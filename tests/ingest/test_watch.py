@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import msgspec
 import pytest
 from reading import pick, write
 from topic_reading import read_values
@@ -12,7 +13,7 @@ from churnwatch.stream.watch import Watcher
 
 
 def calls(first, count):
-    return "event_id,user,time\n" + "".join(f"{n},{n % 9},{1_700_000_000 + n}\n" for n in range(first, first + count))
+    return "event_id,user,fee,time\n" + "".join(f"{n},{n % 9},1,{10**9 + n}\n" for n in range(first, first + count))
 
 
 def ids(settings):
@@ -39,6 +40,16 @@ def test_only_finished_files_are_sent_and_none_twice(tmp_path, settings):
         watcher.step()
 
 
+def test_a_file_outside_the_pattern_is_sent_once_it_is_rotated(tmp_path, settings):
+    watcher = Watcher(tmp_path, msgspec.structs.replace(settings, files={"pattern": "Master.csv.*"}), settle_s=0)
+    live = write(tmp_path, "Master.csv", calls(0, 3))
+    watcher.run(until_idle=True)
+    assert ids(settings) == []
+    live.rename(tmp_path / "Master.csv.1")
+    watcher.run(until_idle=True)
+    assert ids(settings) == [0, 1, 2]
+
+
 def test_a_marker_says_that_a_file_is_finished(tmp_path, settings):
     watcher = Watcher(tmp_path, settings, marker=".ready")
     write(tmp_path, "a.csv", calls(0, 2))
@@ -50,7 +61,7 @@ def test_a_marker_says_that_a_file_is_finished(tmp_path, settings):
 
 def test_an_unreadable_file_waits_to_be_mended_and_holds_up_no_other(tmp_path, settings, capsys):
     watcher = Watcher(tmp_path, settings, settle_s=0)
-    wrong = write(tmp_path, "a.csv", "event_id,user,time\n0,1,2024-03-14 10:00\n")
+    wrong = write(tmp_path, "a.csv", "event_id,user,fee,time\n0,1,1,2024-03-14 10:00\n")
     write(tmp_path, "b.csv", calls(1, 2))
     watcher.run(until_idle=True)
     assert (watcher.failed, ids(settings)) == ([wrong], [1, 2])
