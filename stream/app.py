@@ -1,6 +1,7 @@
 """The Faust app: it joins the consumer group and fetches, and a `Worker` on its own thread does the rest."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import time
@@ -23,6 +24,8 @@ Result = TypeVar("Result")
 
 SESSION_TIMEOUT_S = 6.0  # the least that brokers allow by default; it sets the failover time
 _IDLE_WAIT_S = 0.1
+_HANDOVER_S = 3.0
+_LEAVING_S = 5.0
 _FETCH_BYTES = 512 * 1024
 
 
@@ -87,7 +90,8 @@ class Runner:
                 if self.worker.assigned:
                     await self._show_offsets(self.app.consumer)  # type: ignore[arg-type]
         finally:
-            await self.app.stop()
+            # A broker that is down never answers the goodbye.
+            await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=_LEAVING_S)
             for watcher in watchers:
                 watcher.cancel()
             await self.call(self.worker.close)
@@ -135,10 +139,14 @@ class Runner:
         await consumer.commit_for_monitors(self._in_kafka(await self.call(self.worker.committed)))
 
     async def _on_revoked(self, app: faust.App, revoked: Any, **_: Any) -> None:
-        """Finish the batch in flight. The state stays, in case the same partitions come back."""
+        """Finish the batch in flight. The state stays, in case the same partitions come back.
+
+        A stalled Redis or a blocked send must not hold up the group. Fencing makes it safe to stop waiting.
+        """
         if not self._stopping.is_set():
-            async with self._in_turn:
-                await self.call(self.worker.finish_sending)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_HANDOVER_S), self._in_turn:
+                    await self.call(self.worker.finish_sending)
 
     def _in_kafka(self, offsets: dict[Place, int]) -> dict[TopicPartition, int]:
         name = self.worker.settings.topic

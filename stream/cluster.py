@@ -1,15 +1,15 @@
 """What the worker and the tools ask of Kafka besides fetching: where topics begin and end, and what has been sent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import Any
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from churnwatch.features.schema import TOPICS
 from churnwatch.features.settings import Settings
 from churnwatch.stream.kafka import TIMEOUT_S, client_config
-from churnwatch.stream.store import Offsets
+from churnwatch.stream.trail import Offsets
 
 
 def reader(settings: Settings, group: str, **extra: Any) -> Consumer:
@@ -20,7 +20,7 @@ def reader(settings: Settings, group: str, **extra: Any) -> Consumer:
     )
 
 
-def read_to_end(settings: Settings, topic: str, partitions: Iterable[int]) -> Iterator[Any]:
+def read_to_end(settings: Settings, topic: str, partitions: Iterable[int]) -> Generator[Any, None, None]:
     """Every committed message that those partitions of one of our topics hold now."""
     unfinished = set(partitions)
     consumer = reader(settings, f"{settings.namespace}-reader", auto_offset_reset="earliest")
@@ -72,6 +72,21 @@ class Cluster:
     def partition_counts(self) -> set[int]:
         names = map(self._settings.topic, TOPICS)
         return {len(self._admin.list_topics(name, TIMEOUT_S).topics[name].partitions) for name in names}
+
+    def topic_ids(self, topics: Iterable[str]) -> dict[str, str]:
+        names = {topic: self._settings.topic(topic) for topic in topics}
+        found = self._admin.describe_topics(TopicCollection(list(names.values())), request_timeout=5)
+        return {topic: str(found[name].result().topic_id) for topic, name in names.items()}
+
+    def workers(self) -> int:
+        """The members of the consumer group. One that was killed counts until its session ends."""
+        (group,) = self._admin.describe_consumer_groups([self._settings.namespace], request_timeout=TIMEOUT_S).values()
+        try:
+            return len(group.result().members)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                raise
+            return 0
 
     def close(self) -> None:
         self._sent.close()

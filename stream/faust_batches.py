@@ -21,6 +21,8 @@ from churnwatch.stream.intake import Fetched
 
 log = logging.getLogger(__name__)
 
+_REBALANCE_TIMEOUT_MS = 30_000
+
 
 class Fetch(NamedTuple):
     assigned: frozenset[TopicPartition] | None  # None while the group rebalances
@@ -50,6 +52,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             partition_assignment_strategy=[self.app.assignor],
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
+            rebalance_timeout_ms=_REBALANCE_TIMEOUT_MS,
             enable_auto_commit=False,
             isolation_level="read_committed",
             auto_offset_reset="none",
@@ -71,15 +74,17 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             if not state.has_valid_position or state.position != offset:
                 consumer.seek(place, offset)
         drained, out_of_range = {}, ()
-        try:
-            if wanted:
-                drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
-            else:
-                await asyncio.sleep(timeout_s)
-        except OffsetOutOfRangeError as error:
-            out_of_range = tuple(error.args[0])
-        except NoOffsetForPartitionError:
-            pass  # from before the first seek
+        # Outside this context the consumer counts as idle, and leaves the group for good after five minutes.
+        with consumer._subscription.fetch_context():
+            try:
+                if wanted:
+                    drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
+                else:
+                    await asyncio.sleep(timeout_s)
+            except OffsetOutOfRangeError as error:
+                out_of_range = tuple(error.args[0])
+            except NoOffsetForPartitionError:
+                pass  # from before the first seek
         if assignment is None or assignment is not self._assignment():
             return Fetch(None, {})
         positions = {place: assignment.state_value(place).position for place in wanted}

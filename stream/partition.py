@@ -20,14 +20,16 @@ from churnwatch.stream import lasting_facts, metrics
 from churnwatch.stream.cluster import Cluster
 from churnwatch.stream.intake import Intake
 from churnwatch.stream.journal import Journal
+from churnwatch.stream.lasting_facts import SENT_KEY, TRAIL_KEY, Sent
 from churnwatch.stream.messages import DEAD_LETTERS, DeadLetter, Outgoing
 from churnwatch.stream.models import Models
 from churnwatch.stream.packing import pack, unpack
-from churnwatch.stream.recovery import covers, find_start
+from churnwatch.stream.recovery import find_start
 from churnwatch.stream.redis_client import Client
 from churnwatch.stream.scorer import Scored, Scorer
 from churnwatch.stream.sender import OutboxEntry, Sender
-from churnwatch.stream.store import Offsets, Store, read_stored
+from churnwatch.stream.store import Store, read_stored
+from churnwatch.stream.trail import LiveOrder, Mark, Offsets, covers
 from churnwatch.stream.view import View
 from churnwatch.stream.watcher import Command, WatcherFactory
 
@@ -35,7 +37,6 @@ log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 1.0  # an idle owner still checks that Redis has its state
 _MOST_UNSENT_ENTRIES = 200
-_DAY_OFFSETS_KEPT = 400
 
 
 class Partition:
@@ -53,27 +54,57 @@ class Partition:
         self.store = Store(redis, settings, spec, number)
         self.sender = Sender(settings, number, cluster.sent_group)
         try:
-            stored = read_stored(redis, settings, number)
-            self.scorer = Scorer(spec, settings, number)
-            self.view = View(redis, settings, self.store, self.scorer.fold)
-            start = find_start(settings, cluster, number, stored)
-            outbox: list[OutboxEntry] = [unpack(entry, OutboxEntry) for entry in stored.outbox]
-            unsent = [entry for entry in outbox if not covers(start.sent, entry.offsets)]
-            # This also proves that nobody wrote while the state was being read.
-            self.view.mark_stale(self.store.commit(sent_entries=len(outbox) - len(unsent)))
-            self.journal = Journal(self.scorer, stored)
+            self._load(spec, redis, cluster)
             self._watcher = watch and watch(number, self.scorer)
         except BaseException:
             self.sender.close()
             raise
-        self.progress, self._day_offsets = stored.progress, stored.day_offsets
+
+    def _load(self, spec: FeatureSpec, redis: Client, cluster: Cluster) -> None:
+        settings, number = self.settings, self.number
+        stored = read_stored(redis, settings, number)
+        self.scorer = Scorer(spec, settings, number)
+        self.view = View(redis, settings, self.store, self.scorer.fold)
+        start = find_start(settings, cluster, number, stored)
+        outbox: list[OutboxEntry] = [unpack(entry, OutboxEntry) for entry in stored.outbox]
+        unsent = [entry for entry in outbox if not covers(start.sent, entry.offsets)]
+        # This also proves that the state is whole, and still ours.
+        self.view.mark_stale(self.store.commit(sent_entries=len(outbox) - len(unsent)))
+        self.journal = Journal(self.scorer, stored)
+        self.progress, self._trail, self._kafka_changed = stored.progress, start.trail, start.kafka_changed
         self.progress.offsets, self._remembered = start.offsets, start.remembered
-        self.intake = Intake(settings, number, start.offsets, start.sent if start.remembered else None)
-        self._trimmed, self._next_heartbeat = 0, 0.0
+        self.intake = Intake(settings, number, start.offsets, start.rebuild_until)
+        self._live_order = LiveOrder(start.trail.marks)
+        self._trimmed, self._next_heartbeat, self._trail_is_sent = 0, 0.0, False
         for entry in unsent:
             self.sender.send(entry)
         if start.remembered:
-            log.warning("Redis has lost state of partition %d. Rebuilding it from the topics, in silence.", number)
+            log.warning("Redis lacks state of partition %d. Rebuilding it from the topics, in silence.", number)
+        else:
+            self._commit([], self._begin())
+
+    def _begin(self) -> dict[str, Any]:
+        """Make Kafka agree with the loaded state. Returns the fields that Redis needs for that."""
+        if self._kafka_changed:
+            # Offsets may go back here, and the outbox is trimmed by offset, so it must be empty first.
+            self.sender.flush()
+            self._commit([])
+            state = self.scorer.fold.subscribers
+            self._trail.marks, self._trail_is_sent = [Mark(self.progress.day, self.progress.offsets)], False
+            everyone = filter(None, state.facts["key"][: state.size].tolist())
+            self.sender.send(self._entry(lasting_facts.describe(self.scorer, everyone)))
+            self.sender.flush()
+            self._trimmed += 1
+        return {"progress": self.progress, "trail": self._trail}
+
+    def _entry(self, messages: list[Outgoing]) -> OutboxEntry:
+        """The messages, with the notes that a rebuild needs to carry on right after them."""
+        policy, offsets = self.scorer.policy, self.progress.offsets
+        notes: dict[bytes, Any] = {SENT_KEY: Sent(offsets, (policy.day, policy.spent))}
+        if not self._trail_is_sent:
+            notes[TRAIL_KEY], self._trail_is_sent = self._trail, True
+        noted = [lasting_facts.note(self.settings, self.number, key, value) for key, value in notes.items()]
+        return OutboxEntry(offsets, messages + noted)
 
     @property
     def is_rebuilding(self) -> bool:
@@ -109,16 +140,13 @@ class Partition:
         changed += [key for key, _, _ in scored.decisions.alerted] + subscriber_keys(
             fold.subscribers.removed_ids
         ).tolist()
+        if fold.day.number != day_before:
+            self._trail.add(Mark(day_before, offsets_before), Mark(fold.day.number, self.progress.offsets))
+            fields["trail"], self._trail_is_sent = self._trail, False
+            changed += lasting_facts.aged_since(fold, day_before)
         messages = scored.messages() + [Outgoing(DEAD_LETTERS, it.key, msgspec.json.encode(it)) for it in letters]
         messages += lasting_facts.describe(self.scorer, set(changed)) if changed else []
-        if fold.day.number != day_before or not self._day_offsets:
-            self._mark_day(offsets_before)
-            fields["day_offsets"] = self._day_offsets
-            messages.append(lasting_facts.note(self.settings, self.number, lasting_facts.DAYS_KEY, self._day_offsets))
-        entry = None
-        if messages:
-            sent = lasting_facts.note(self.settings, self.number, lasting_facts.SENT_KEY, self.progress.offsets)
-            entry = OutboxEntry(self.progress.offsets, [*messages, sent])
+        entry = self._entry(messages) if messages or not self._trail_is_sent else None
 
         commands = self._watcher.record(events, scored) if self._watcher else []
         self._commit(
@@ -131,15 +159,15 @@ class Partition:
     def _rebuild(self, events: Events, letters: list[DeadLetter], models: Models) -> None:
         """Nothing is committed until the end, so a crash on the way only starts the rebuild again."""
         assert self._remembered is not None and self.intake.until is not None
+        events = self._live_order.take(events, self.intake.offsets)
         verdicts = self.scorer.retrace(events, models).verdicts
         refused = len(letters) + int(np.count_nonzero(verdicts == TOO_LATE))
         self.journal.snapshots.note(self._account(events, verdicts, refused))
         if covers(self.intake.offsets, self.intake.until):
             lasting_facts.restore(self.scorer, self._remembered)
-            self._day_offsets, self._remembered, self.intake.until = self._remembered.day_offsets, None, None
+            self._remembered = self.intake.until = None
             self.view.remove_departed()
-            fields = {"progress": self.progress, "day_offsets": self._day_offsets}
-            self.view.mark_stale(self.journal.save_whole(self.store, fields))
+            self.view.mark_stale(self.journal.save_whole(self.store, self._begin()))
             log.info("Rebuilt partition %d up to %s.", self.number, date_of(self.progress.day))
 
     def _too_late(self, events: Events, verdicts: NDArray[np.uint8]) -> list[DeadLetter]:
@@ -155,10 +183,6 @@ class Partition:
         self.progress.repeats += int(np.count_nonzero(verdicts == REPEAT))
         self.progress.refused += refused
         return admitted
-
-    def _mark_day(self, offsets: Offsets) -> None:
-        self._day_offsets[self.scorer.fold.day.number] = offsets
-        self._day_offsets = dict(sorted(self._day_offsets.items())[-_DAY_OFFSETS_KEPT:])
 
     def _commit(self, commands: list[Command], *writes: Any) -> None:
         sent = self.sender.sent

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from churnwatch.features.settings import Settings
 from churnwatch.stream.kafka import TIMEOUT_S, client_config
 from churnwatch.stream.messages import Outgoing
-from churnwatch.stream.store import Offsets
+from churnwatch.stream.trail import Offsets
 
 _TRANSACTION_TIMEOUT_MS = 60_000
 _MOST_MESSAGES_A_TRANSACTION = 50_000
@@ -61,6 +61,11 @@ class Sender:
         while self.unsent and time.monotonic() < deadline:
             time.sleep(0.002)
 
+    def flush(self) -> None:
+        self.drain(_TRANSACTION_TIMEOUT_MS / 1000)
+        if self.unsent:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "output was not committed in time"))
+
     def close(self) -> None:
         """What is unsent stays in Redis for the next owner."""
         self._closed = True
@@ -80,10 +85,11 @@ class Sender:
                 for _, on_sent in batch:
                     if on_sent:
                         on_sent()
-        except (KafkaException, BufferError) as error:
+        except Exception as error:  # `unsent` raises it on the worker's thread
             self._error = error
         finally:
             self._producer.purge(blocking=False)
+            del self._producer  # the error's traceback would keep its threads and sockets
 
     def _transact(self, entries: list[OutboxEntry]) -> None:
         producer, name = self._producer, self._settings.topic

@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 
 from churnwatch.features.settings import Settings
-from churnwatch.stream import lasting_facts
-from churnwatch.stream.kafka import create_topics, ensure_topics, partition_counts
+from churnwatch.stream.claim import claim_topics
+from churnwatch.stream.faults import explained
+from churnwatch.stream.kafka import ensure_topics
 from churnwatch.stream.models import Models
 from churnwatch.stream.redis_client import check_no_eviction, connect
 from churnwatch.stream.store import check_stored
@@ -16,12 +17,11 @@ from churnwatch.stream.worker import Worker
 def prepare_worker(settings: Settings, models_folder: Path) -> Worker:
     models = Models.load(models_folder, settings)
     spec = models.churn.spec_for(settings)
-    redis = connect(settings)
-    check_no_eviction(redis)
-    settings = msgspec.structs.replace(settings, partitions=ensure_topics(settings))
-    for partition in range(settings.partitions):
-        check_stored(redis, settings, spec, partition)
-    facts_topic = settings.topic(lasting_facts.topic_of(settings))
-    if facts_topic not in partition_counts(settings):
-        create_topics(settings, [facts_topic], settings.partitions, lasting_facts.TOPIC_CONFIG)
+    with explained():
+        redis = connect(settings)
+        check_no_eviction(redis)
+        settings = msgspec.structs.replace(settings, partitions=ensure_topics(settings))
+        for partition in range(settings.partitions):
+            check_stored(redis, settings, spec, partition)
+        claim_topics(settings)
     return Worker(settings, models, redis)

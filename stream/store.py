@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 import msgspec
 
 from churnwatch.features.errors import ChurnwatchError
-from churnwatch.features.schema import Topic
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec
 from churnwatch.stream.redis_client import Client
+from churnwatch.stream.trail import Offsets, Trail
 
 FORMAT = 1
 KEYS = ("progress", "log", "outbox", "blocks", "stale")
 _COMMIT = files(__package__).joinpath("commit.lua").read_text()
-
-Offsets = dict[Topic, int]  # the next offset to read on each topic
+_READ_UNLESS_REPLACED = """
+if (redis.call('HGET', KEYS[4], 'head') or '') ~= ARGV[1] then return false end
+return {redis.call('HMGET', KEYS[1], 'progress', 'trail'), redis.call('LRANGE', KEYS[2], 0, -1),
+        redis.call('LRANGE', KEYS[3], 0, -1)}
+"""
 
 
 class Fenced(Exception):
@@ -37,13 +40,13 @@ class Progress(msgspec.Struct):
 
 class Stored(NamedTuple):
     progress: Progress
-    day_offsets: dict[int, Offsets]  # offsets from shortly before each day began
+    trail: Trail
     blocks: dict[str, bytes]
     log: list[bytes]
     outbox: list[bytes]
 
 
-class _Layout(msgspec.Struct):
+class Layout(msgspec.Struct):
     spec: FeatureSpec
     partitions: int
     topic_prefix: str
@@ -57,18 +60,27 @@ def read_progress(redis: Client, settings: Settings, partition: int) -> Progress
     return _decode(redis.hget(partition_key(settings, partition, "progress"), "progress"), Progress)
 
 
-def check_stored(redis: Client, settings: Settings, spec: FeatureSpec, partition: int) -> None:
-    """Refuse state that this worker would misread."""
+def check_format(found: str, what: str) -> None:
+    if found != str(FORMAT):
+        raise ChurnwatchError(
+            f"{what} has format {found}, and this release reads {FORMAT}. It was left untouched. Upgrade churnwatch."
+        )
+
+
+def read_layout(redis: Client, settings: Settings, partition: int) -> Layout | None:
+    """What the stored state was built with, if there is any."""
     found_format, layout = redis.hmget(partition_key(settings, partition, "progress"), "format", "layout")
     if found_format is None:
+        return None
+    check_format(found_format.decode(), f"The state in Redis under the namespace {settings.namespace}")
+    return _decode(layout, Layout)
+
+
+def check_stored(redis: Client, settings: Settings, spec: FeatureSpec, partition: int) -> None:
+    """Refuse state that this worker would misread."""
+    if (stored := read_layout(redis, settings, partition)) is None:
         return
     where = f"The state in Redis under the namespace {settings.namespace}"
-    if found_format != str(FORMAT).encode():
-        raise ChurnwatchError(
-            f"{where} has format {found_format.decode()}, and this release reads {FORMAT}. "
-            "It was left untouched. Upgrade churnwatch."
-        )
-    stored: _Layout = _decode(layout, _Layout)
     if stored.topic_prefix != settings.topic_prefix:
         raise ChurnwatchError(
             f"{where} belongs to the topics with prefix {stored.topic_prefix!r}. Give these topics their own namespace."
@@ -86,16 +98,14 @@ def check_stored(redis: Client, settings: Settings, spec: FeatureSpec, partition
 
 
 def read_stored(redis: Client, settings: Settings, partition: int) -> Stored:
-    """Several commands, so the result is whole only if nothing was committed meanwhile."""
-    progress, log, outbox, blocks, _ = (partition_key(settings, partition, name) for name in KEYS)
-    so_far, day_offsets = redis.hmget(progress, "progress", "day_offsets")
-    return Stored(
-        _decode(so_far, Progress),
-        _decode(day_offsets, dict[int, Offsets]),
-        {name.decode(): block for name, block in redis.hscan_iter(blocks, count=100)},
-        redis.lrange(log, 0, -1),
-        redis.lrange(outbox, 0, -1),
-    )
+    """The state as of one commit, even while an owner writes. Blocks change only with a new head."""
+    keys = [partition_key(settings, partition, name) for name in KEYS]
+    while True:
+        head = redis.hget(keys[3], "head") or b""
+        blocks = {name.decode(): block for name, block in redis.hscan_iter(keys[3], count=100)}
+        if found := redis.eval(_READ_UNLESS_REPLACED, len(keys), *keys, head):
+            (progress, trail), log, outbox = found
+            return Stored(_decode(progress, Progress), _decode(trail, Trail), blocks, log, outbox)
 
 
 class Store:
@@ -107,7 +117,7 @@ class Store:
         self._owner = uuid.uuid4().hex
         self._serial = 0
         check_stored(redis, settings, spec, partition)
-        layout = msgspec.json.encode(_Layout(spec, settings.partitions, settings.topic_prefix))
+        layout = msgspec.json.encode(Layout(spec, settings.partitions, settings.topic_prefix))
         claim = {"owner": self._owner, "serial": self._serial, "format": FORMAT, "layout": layout}
         redis.hset(self.keys["progress"], mapping=claim)
 
@@ -137,6 +147,11 @@ class Store:
         )
         if stale is None:
             raise Fenced
+        if stale == 0:
+            raise ChurnwatchError(
+                f"Part of the state beside {self.keys['progress']} is gone from Redis: a key was deleted or evicted. "
+                "Stop all workers and run `churnwatch reset` to rebuild the state from the topics."
+            )
         self._serial += 1
         return [subscriber_id.decode() for subscriber_id in stale]
 

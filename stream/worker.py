@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from confluent_kafka import KafkaException
-from redis.exceptions import RedisClusterException, RedisError
+from redis import Redis
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
 from churnwatch.stream import metrics
 from churnwatch.stream.cluster import Cluster
+from churnwatch.stream.faults import KAFKA_FAULTS, REDIS_FAULTS, explain
 from churnwatch.stream.intake import Fetched
 from churnwatch.stream.models import Models
 from churnwatch.stream.partition import Partition
 from churnwatch.stream.redis_client import Client
-from churnwatch.stream.store import Fenced, Offsets
+from churnwatch.stream.store import Fenced
+from churnwatch.stream.trail import Offsets
 from churnwatch.stream.watcher import WatcherFactory
 
 log = logging.getLogger(__name__)
@@ -47,17 +49,25 @@ class Worker:
         self.lag: dict[int, int] = {}
         self.is_busy = False  # more work is due, so the next fetch should not wait
         self.trouble: dict[int, str] = {}  # why an assigned partition is not running
-        self.last_progress = time.monotonic()  # or the last time that there was nothing to do
+        self.kafka_answers = True
+        self._stepped_at = time.monotonic()
+        self._moved_at: dict[int, float] = {}  # when each assigned partition last made progress or had nothing to do
         self._retry_at: dict[int, float] = {}
         self._ends: dict[int, Offsets] = {}
         self._due: dict[str, float] = {}
         self._suppressed: Counter[str] = Counter()
+
+    @property
+    def stalled_s(self) -> float:
+        """How long the worst partition has had work waiting and got nowhere."""
+        return time.monotonic() - min([self._stepped_at, *self._moved_at.values()])
 
     def assign(self, partitions: Iterable[int]) -> None:
         self.assigned = set(partitions)
         for number in self.partitions.keys() - self.assigned:
             self._drop(number)
         self.trouble = {number: cause for number, cause in self.trouble.items() if number in self.assigned}
+        self._moved_at = {number: self._moved_at.get(number, self._stepped_at) for number in self.assigned}
 
     def wanted(self) -> dict[Place, int]:
         """Where to fetch next."""
@@ -75,16 +85,17 @@ class Worker:
         for (topic, number), records in fetched.items():
             if number in self.partitions:
                 self.partitions[number].intake.add(topic, records)
-        self._open_assigned()
+        more_to_open = self._open_next()
         reporting = self._is_due("report", _REPORT_S)
         waiting = [n for n, p in self.partitions.items() if p.intake.holds_records or p.is_rebuilding]
         # Asked after the fetch, so that whatever was sent before the fetched records counts as a backlog.
         if (waiting or reporting) and self._ask_kafka():
             for number in waiting:
                 self._process(number)
-            if not self.trouble and not any(self.lag.values()):
-                self.last_progress = time.monotonic()
+            self._stepped_at = time.monotonic()
+            self._moved_at |= {number: self._stepped_at for number, lag in self.lag.items() if lag <= 0}
         self._tidy()
+        self.is_busy |= more_to_open
         if reporting:
             self._report()
 
@@ -111,17 +122,19 @@ class Worker:
         self.assign(())
         self.cluster.close()
 
-    def _open_assigned(self) -> None:
-        for number in sorted((self.assigned or set()) - self.partitions.keys()):
-            if time.monotonic() >= self._retry_at.get(number, 0):
-                with self._surviving(number):
-                    began = time.monotonic()
-                    self.partitions[number] = Partition(
-                        number, self.settings, self.spec, self.redis, self.cluster, self.watch
-                    )
-                    self.trouble.pop(number, None)
-                    size = self.partitions[number].scorer.fold.subscribers.size
-                    log.info("Took partition %d with %d subscribers in %.1f s.", number, size, time.monotonic() - began)
+    def _open_next(self) -> bool:
+        """One a step: loading takes time, and by then the group may have given the next to another worker."""
+        missing = (self.assigned or set()) - self.partitions.keys()
+        due = sorted((self._retry_at.get(number, 0), number) for number in missing)
+        if not due or time.monotonic() < due[0][0]:
+            return False
+        number, began = due[0][1], time.monotonic()
+        with self._surviving(number):
+            self.partitions[number] = Partition(number, self.settings, self.spec, self.redis, self.cluster, self.watch)
+            self.trouble.pop(number, None)
+            size = self.partitions[number].scorer.fold.subscribers.size
+            log.info("Took partition %d with %d subscribers in %.1f s.", number, size, time.monotonic() - began)
+        return len(due) > 1
 
     def _ask_kafka(self) -> bool:
         try:
@@ -131,7 +144,9 @@ class Worker:
         except KafkaException as error:
             if self._is_due("kafka", _NOTICE_S):
                 log.warning("Waiting for Kafka at %s: %s", self.settings.broker, error.args[0].str())
+            self.kafka_answers = False
             return False
+        self.kafka_answers = True
         self.lag = {number: self._lag_of(partition) for number, partition in self.partitions.items()}
         return True
 
@@ -148,10 +163,14 @@ class Worker:
     def _process(self, number: int) -> None:
         partition, before = self.partitions[number], self.lag[number]
         with self._surviving(number):
-            partition.process(self._ends[number], self.models)
+            try:
+                partition.process(self._ends[number], self.models)
+            except ChurnwatchError:
+                self._check_partition_counts()  # added partitions first show as records in the wrong one
+                raise
             self.lag[number] = self._lag_of(partition)
-            if self.lag[number] < before and not self.trouble:
-                self.last_progress = time.monotonic()
+            if self.lag[number] < before:
+                self._moved_at[number] = time.monotonic()
 
     def _tidy(self) -> None:
         behind, self.is_busy = sum(self.lag.values()) > _BEHIND_RECORDS, False
@@ -200,15 +219,11 @@ class Worker:
             return
         except Fenced:
             kind, cause = "fenced", "another worker has taken it, or Redis has lost recent writes."
-        except (RedisError, RedisClusterException) as error:
-            # The rest of such a message may quote the command, and with it a subscriber.
-            kind, cause = (
-                "redis",
-                f"Redis failed ({type(error).__name__}: {str(error).partition(', with args')[0][:200]})",
-            )
-            if "maxmemory" in str(error):
-                cause = "Redis is full. Raise its maxmemory."
-        except (KafkaException, BufferError) as error:
-            kind, cause = "kafka", f"Kafka failed ({error})"
+        except REDIS_FAULTS as error:
+            kind, cause = "redis", explain(error)
+            if isinstance(self.redis, Redis):  # after a failover, open connections still lead to the old primary
+                self.redis.connection_pool.disconnect(inuse_connections=False)
+        except KAFKA_FAULTS as error:
+            kind, cause = "kafka", explain(error)
         metrics.RECOVERIES.labels(kind).inc()
         self.reload(number, cause)
