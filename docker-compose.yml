@@ -60,9 +60,9 @@ services:
       - -ec
       - |
         [ -d /models/churn ] && [ -d /models/complaint ] && exit
-        churnwatch simulate --subscribers 5000 --days 240 --seed 1 --out /history/past
-        churnwatch train churn /history/past --out /models/churn
-        churnwatch train complaint /history/past --out /models/complaint
+        churnwatch simulate --subscribers 3000 --days 120 --events-per-day 3 --seed 1 --format parquet --out /history/past
+        churnwatch train churn /history/past --method xgboost --out /models/churn
+        churnwatch train complaint /history/past/tickets.parquet --out /models/complaint
 
   worker:
     <<: *churnwatch
@@ -86,7 +86,7 @@ services:
       - -ec
       - |
         [ -f /history/fed ] && exit
-        churnwatch simulate --subscribers 5000 --days 90 --seed 2 --out /history/live
+        churnwatch simulate --subscribers 1200 --days 90 --events-per-day 3 --seed 2 --out /history/live
         churnwatch ingest /history/live
         touch /history/fed
     depends_on:

@@ -25,7 +25,8 @@ RUN python -m venv /opt/uv \
     && /opt/uv/bin/pip install --no-cache-dir --constraint constraints.txt uv \
     && python -m venv --without-pip /opt/venv \
     && python worker_requirements.py > worker.txt \
-    && /opt/uv/bin/uv pip install --requirements worker.txt $EXTRA_PACKAGES
+    && /opt/uv/bin/uv pip install --requirements worker.txt $EXTRA_PACKAGES \
+    && for package in numba pandas pyarrow; do rm -rf /opt/venv/lib/python*/site-packages/$package/tests; done
 COPY . .
 RUN /opt/uv/bin/uv pip install --no-deps .
 

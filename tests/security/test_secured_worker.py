@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from cluster import WorkerProcess, churnwatch, output, produce, views, wait_for, wait_until_done
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
@@ -12,11 +13,10 @@ from confluent_kafka.admin import (
     ResourcePatternType,
     ResourceType,
 )
+from feeds import account, by_time, call, crowd, rule_bundle, ticket
 
 from churnwatch.features.settings import Settings
-from cluster import WorkerProcess, churnwatch, output, produce, views, wait_for, wait_until_done
 from deploy.local import Kafka, Redis
-from feeds import account, by_time, call, crowd, rule_bundle, ticket
 
 PASSWORD = "s3cret-horse"
 WHO, TEXT = "447700900123", "my private grievance"
@@ -28,7 +28,7 @@ AUTHORIZER = {
 
 
 def grant(kafka):
-    topics = ("cdr", "tickets", "accounts", "retention", "complaint-causes", "dead-letters", "churnwatch-facts")
+    topics = re.findall(r"`([a-z-]+)`", re.search(r"\| topic \| PREFIX (.*?) \|", MANUAL)[1])
     literal, prefixed = ResourcePatternType.LITERAL, ResourcePatternType.PREFIXED
     on_topics = ("READ", "WRITE", "DESCRIBE_CONFIGS", "CREATE")
     rules = [(ResourceType.TOPIC, topic, literal, operation) for topic in topics for operation in on_topics]
