@@ -44,6 +44,13 @@ def read_json(path: Path, encoding: str, flatten: Flatten | None = None) -> Iter
         yield chunk
 
 
+def read_small_files(paths: Sequence[Path], encoding: str, flatten: Flatten) -> tuple[Chunk, list[int]]:
+    """The documents of several files as one chunk, numbered from 0, and the line of each in its own file."""
+    texts = ((path, b"".join(block for _, block in blocks(path, encoding)).decode()) for path in paths)
+    found = [entry for path, text in texts for entry in _documents(path, text)]
+    return chunk_of([document for _, document in found], range(len(found)), flatten), [line for line, _ in found]
+
+
 def parse_lines(lines: Sequence[bytes], numbers: Sequence[int], flatten: Flatten | None = None) -> Chunk:
     documents, kept, bad = [], [], []
     for number, line in zip(numbers, lines, strict=True):

@@ -13,7 +13,6 @@ from churnwatch.features.files.chunk import BadRow, Chunk, Mask, as_text, key, m
 from churnwatch.features.files.columns import ATTRIBUTE, Found, check_fields, find_columns
 from churnwatch.features.files.fields import arrow_type, read_attributes, read_field, words_of
 from churnwatch.features.files.parties import Parties, in_sample, need_rule
-from churnwatch.features.files.presets import PRESETS
 from churnwatch.features.files.settings import FileSettings
 from churnwatch.features.files.vocabulary import FIELDS, PARTIES, UNITS
 from churnwatch.features.schema import Topic
@@ -21,6 +20,7 @@ from churnwatch.features.schema import Topic
 
 class Mapped(NamedTuple):
     table: pa.Table  # the topic's fields, `line` and `identity`; `event_id` is null where the row has none
+    rows: int  # good and bad, without the skipped
     bad: list[BadRow]
     skipped: int  # rows that are no event, or concern no subscriber
     used: dict[str, str]  # the column that filled each field
@@ -30,7 +30,7 @@ class Mapper:
     def __init__(self, topic: Topic, settings: FileSettings) -> None:
         check_fields(settings)
         self.topic, self.settings, self.fields = topic, settings, FIELDS[topic]
-        self.parties, self.is_preset = Parties(settings), settings.format in PRESETS
+        self.parties = Parties(settings)
 
     def map(self, chunk: Chunk, origin: Origin) -> Mapped:
         cells = Cells(chunk, origin)
@@ -52,7 +52,8 @@ class Mapper:
             tables.append(table if kept.all() else table.filter(kept))
         table = tables[0] if len(tables) == 1 else pa.concat_tables(tables).sort_by("line")
         used = {field: name for field, (name, _) in found.items()}
-        return Mapped(table, cells.bad_rows(), int((cells.skipped & ~cells.bad).sum()), used)
+        skipped = int((cells.skipped & ~cells.bad).sum())
+        return Mapped(table, len(chunk) + len(chunk.unreadable) - skipped, cells.bad_rows(), skipped, used)
 
     def _read(self, cells: Cells, field: str, found: dict[str, Found]) -> pa.Array:
         if field == "attributes":

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from reading import history, pick, sent, write
+from reading import bad_rows, history, pick, sent, write
 
 from churnwatch.features.errors import ChurnwatchError
 
@@ -58,6 +58,17 @@ def test_freeswitch_json_counts_one_leg_and_decodes_values(tmp_path):
     assert pick(events, "subscriber_id", "peer", "time", "duration_s", "outcome") == [
         ("+447911000001", "555", "2024-03-14T10:00:00.000Z", 60, "dropped")
     ]
+
+
+@pytest.mark.parametrize("broken", [None, 250])
+def test_a_file_for_each_call(tmp_path, broken):
+    for n in range(300):
+        call = {"uuid": f"u{n}", "caller_id_number": "1", "destination_number": "2", "start_epoch": "1710410400"}
+        write(tmp_path, f"{n:03}.cdr.json", [{"variables": call | {"billsec": "x" if n == broken else "5"}}])
+    events = sent(tmp_path, format="freeswitch-json", subscribers=["*"], bad_rows=str(tmp_path / "out"))
+    assert pick(events, "event_id") == [f"u{n}" for n in range(300) if n != broken for _ in "12"]
+    if broken:
+        assert pick(bad_rows(tmp_path / "out"), "file") == [str(tmp_path / "250.cdr.json")]
 
 
 def test_cucm(tmp_path):
