@@ -15,7 +15,7 @@ from churnwatch.features.files.times import read_times
 from churnwatch.features.files.vocabulary import meanings
 from churnwatch.features.schema import MAX_RECORD_BYTES, AccountEvent
 
-_ATTRIBUTES = AccountEvent.__annotations__["attributes"]
+_check_attributes = msgspec.json.Decoder(AccountEvent.__annotations__["attributes"]).decode
 _UNKNOWN = 255
 _ROUNDED_BY_A_SPREADSHEET = r"^\d[.,]\d+[eE]\+\d\d$"
 
@@ -95,8 +95,8 @@ def read_attributes(cells: Cells, whole: pa.Array | None, single: dict[str, tupl
     wrong = np.zeros(len(given), bool)
     for row, attributes in objects.items():
         try:
-            texts[row] = encoded = msgspec.json.encode(msgspec.convert(attributes, _ATTRIBUTES))
-            wrong[row] = attributes is None or len(encoded) > MAX_RECORD_BYTES // 2
+            texts[row] = encoded = msgspec.json.encode(attributes)
+            wrong[row] = _check_attributes(encoded) is None or len(encoded) > MAX_RECORD_BYTES // 2
         except msgspec.ValidationError:
             wrong[row] = True
     cells.refuse(wrong, "attributes is not a small JSON object of short texts, numbers and flags")

@@ -17,7 +17,7 @@ from churnwatch.features.files.chunk import FileError, Mask, mask
 from churnwatch.features.files.settings import FileSettings
 
 _DIALLED = re.compile(r"(?:tel:|sips?:)?(\+?[\d(][\d ()./-]*)(?:[@;].*)?", re.ASCII)
-_NUMBERS_REMEMBERED = 5000  # enough to notice a second form
+_NUMBERS_REMEMBERED = 1000  # enough to notice a second form
 
 
 class Parties:

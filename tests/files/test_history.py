@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from reading import history, pick, sent, write
 from churnwatch.features.decode import decode
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.events import Events
-from churnwatch.features.files import ordering, text
+from churnwatch.features.files import containers, ordering, text
 from churnwatch.features.schema import MAX_BYTES, MAX_DURATION_S, MAX_MONEY, TOPICS
 
 
@@ -109,6 +110,27 @@ def test_any_row_order_comes_out_by_arrival_then_topic_file_and_row(tmp_path, ti
     assert Events.concat(first).records["position"].tolist() == [row + 1 for *_, row in sorted(expected)]
     assert (read.topics, read.count, read.first_ms) == (TOPICS, 1200, 1_700_000_000_000)
     assert sum(map(len, read.events(["tickets"]))) == 300
+
+
+def test_memory_does_not_follow_the_events(tmp_path, monkeypatch):
+    for name, rows in {"RUN_ROWS": 10_000, "BLOCK_ROWS": 100, "BATCH_ROWS": 10_000}.items():
+        monkeypatch.setattr(ordering, name, rows)
+    monkeypatch.setattr(containers, "_PARQUET_ROWS", 5000)
+    add, held = ordering.Sorter.add, []
+
+    def add_and_weigh(*arguments):
+        held.append(pa.total_allocated_bytes())
+        add(*arguments)
+
+    monkeypatch.setattr(ordering.Sorter, "add", add_and_weigh)
+    peaks = []
+    for count in (30_000, 300_000):
+        times = np.random.default_rng(0).integers(1_600_000_000, 1_700_000_000, count)
+        pd.DataFrame({"user": times % 100, "time": times}).to_parquet(tmp_path / "cdr.parquet", row_group_size=10_000)
+        before, held[:] = pa.total_allocated_bytes(), []
+        held += [pa.total_allocated_bytes() for _ in history(tmp_path).events()]
+        peaks.append(max(held) - before)
+    assert peaks[1] < 2 * peaks[0]
 
 
 def test_identical_rows_stay_apart_and_a_resent_file_repeats_its_ids(tmp_path, tiny_pieces):
