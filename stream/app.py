@@ -15,7 +15,7 @@ from aiokafka.errors import KafkaError
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TOPICS
-from churnwatch.stream.faust_batches import BatchConsumer, Fetch, use_batches
+from churnwatch.stream.faust_batches import FAUST_LOG, BatchConsumer, Fetch, use_batches
 from churnwatch.stream.security import aiokafka_options, librdkafka_options
 from churnwatch.stream.worker import Place, Worker
 
@@ -30,6 +30,8 @@ _FETCH_BYTES = 512 * 1024
 
 
 class _ConsumerOnly(faust.App):
+    logger = FAUST_LOG
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined]
         enable_kafka_producer = False
         enable_web = False

@@ -3,7 +3,15 @@
 from collections.abc import Generator, Iterable
 from typing import Any
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from churnwatch.features.schema import TOPICS
@@ -20,12 +28,14 @@ def reader(settings: Settings, group: str, **extra: Any) -> Consumer:
     )
 
 
-def read_to_end(settings: Settings, topic: str, partitions: Iterable[int]) -> Generator[Any, None, None]:
+def read_to_end(
+    settings: Settings, topic: str, partitions: Iterable[int], start: int = OFFSET_BEGINNING
+) -> Generator[Any, None, None]:
     """Every committed message that those partitions of one of our topics hold now."""
     unfinished = set(partitions)
-    consumer = reader(settings, f"{settings.namespace}-reader", auto_offset_reset="earliest")
+    consumer = reader(settings, f"{settings.namespace}-reader", auto_offset_reset="earliest", fetch_queue_backoff_ms=10)
     try:
-        consumer.assign([TopicPartition(settings.topic(topic), partition, -2) for partition in unfinished])
+        consumer.assign([TopicPartition(settings.topic(topic), partition, start) for partition in unfinished])
         waited_s = 0.0
         while unfinished:
             messages = consumer.consume(10_000, 0.05)

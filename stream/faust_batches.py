@@ -20,6 +20,7 @@ from faust.transport.drivers import aiokafka as driver
 from churnwatch.stream.intake import Fetched
 
 log = logging.getLogger(__name__)
+FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our own log
 
 _REBALANCE_TIMEOUT_MS = 30_000
 
@@ -44,6 +45,8 @@ class _RawResults(dict):
 
 
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
+    logger = FAUST_LOG
+
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         conf = self.app.conf
         return aiokafka.AIOKafkaConsumer(
@@ -115,6 +118,7 @@ def _columns(records: list[Any], position: int) -> Fetched:
 
 
 class BatchConsumer(driver.Consumer):
+    logger = FAUST_LOG
     _thread: _ConsumerThread
 
     def _new_consumer_thread(self) -> _ConsumerThread:

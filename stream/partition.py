@@ -18,6 +18,7 @@ from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec, date_of
 from churnwatch.stream import lasting_facts, metrics
 from churnwatch.stream.cluster import Cluster
+from churnwatch.stream.dead_letters import refused_as_future
 from churnwatch.stream.intake import Intake
 from churnwatch.stream.journal import Journal
 from churnwatch.stream.lasting_facts import SENT_KEY, TRAIL_KEY, Sent
@@ -74,7 +75,8 @@ class Partition:
         self.progress, self._trail, self._kafka_changed = stored.progress, start.trail, start.kafka_changed
         self.progress.offsets, self._remembered = start.offsets, start.remembered
         self.intake = Intake(settings, number, start.offsets, start.rebuild_until)
-        self._live_order = LiveOrder(start.trail.marks)
+        future = refused_as_future(settings, number) if start.remembered and start.trail.refused_future else None
+        self._live_order = LiveOrder(start.trail.marks, future)
         self._trimmed, self._next_heartbeat, self._trail_is_sent = 0, 0.0, False
         for entry in unsent:
             self.sender.send(entry)
@@ -142,8 +144,12 @@ class Partition:
         ).tolist()
         if fold.day.number != day_before:
             self._trail.add(Mark(day_before, offsets_before), Mark(fold.day.number, self.progress.offsets))
-            fields["trail"], self._trail_is_sent = self._trail, False
+            self._trail_is_sent = False
             changed += lasting_facts.aged_since(fold, day_before)
+        if not self._trail.refused_future and any(letter.reason == "future" for letter in letters):
+            self._trail.refused_future, self._trail_is_sent = True, False
+        if not self._trail_is_sent:
+            fields["trail"] = self._trail
         messages = scored.messages() + [Outgoing(DEAD_LETTERS, it.key, msgspec.json.encode(it)) for it in letters]
         messages += lasting_facts.describe(self.scorer, set(changed)) if changed else []
         entry = self._entry(messages) if messages or not self._trail_is_sent else None
@@ -166,6 +172,7 @@ class Partition:
         if covers(self.intake.offsets, self.intake.until):
             lasting_facts.restore(self.scorer, self._remembered)
             self._remembered = self.intake.until = None
+            self.progress.refused += self._live_order.left_out
             self.view.remove_departed()
             self.view.mark_stale(self.journal.save_whole(self.store, self._begin()))
             log.info("Rebuilt partition %d up to %s.", self.number, date_of(self.progress.day))

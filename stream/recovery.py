@@ -41,7 +41,7 @@ def find_start(settings: Settings, cluster: Cluster, partition: int, stored: Sto
         valid = dict(reached)
         for topic, offset in reached.items():
             where = f"{settings.topic(topic)} partition {partition}"
-            if trail.topic_ids.get(topic, ids[topic]) != ids[topic]:
+            if not trail.is_on({topic: ids[topic]}):
                 problem, valid[topic] = f"The topic {settings.topic(topic)} was deleted and made again.", 0
             elif offset > ends[topic]:
                 problem = f"{where} ends at offset {ends[topic]}, yet it was read up to {offset}: Kafka lost records."
@@ -56,7 +56,7 @@ def find_start(settings: Settings, cluster: Cluster, partition: int, stored: Sto
 
     trail = remembered.trail if remembered else stored.trail
     start, sent_now = still_valid(offsets, stored.trail), still_valid(sent or {}, trail)
-    changed = start != offsets or sent_now != (sent or {}) or trail.topic_ids not in ({}, ids)
+    changed = start != offsets or sent_now != (sent or {}) or not trail.is_on(ids)
     if remembered and not remembered.sent.offsets:
         facts_topic = settings.topic(lasting_facts.topic_of(settings))
         problem = f"Redis has lost state, and {facts_topic}, which held the cooldowns and old opt-outs, is empty."
@@ -69,12 +69,14 @@ def find_start(settings: Settings, cluster: Cluster, partition: int, stored: Sto
                 f"Kafka has deleted offsets {start[topic]} to {beginnings[topic] - 1} of {settings.topic(topic)} "
                 f"partition {partition}, which the state in Redis lacks. Raise the topic's retention.ms."
             )
+            if remembered and trail.fills(max(settings.windows), beginnings):
+                problem += " The topics still fill the windows, so `churnwatch reset` would rebuild the state."
             _refuse_unless_told(settings, problem, "go on without those records")
 
     start = {topic: max(start.get(topic, 0), beginnings[topic]) for topic in TOPICS}
     until = {topic: max(sent_now[topic], start[topic]) for topic in TOPICS} if remembered else None
     marks = [] if changed and remembered else trail.marks or [Mark(NOT_STARTED, start)]
-    return Start(start, Trail(marks, ids), sent, remembered, until, changed)
+    return Start(start, Trail(marks, ids, trail.refused_future and not changed), sent, remembered, until, changed)
 
 
 def check_rebuild(settings: Settings, partition: int, trail: Trail, beginnings: Offsets) -> None:

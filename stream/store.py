@@ -60,6 +60,10 @@ def read_progress(redis: Client, settings: Settings, partition: int) -> Progress
     return _decode(redis.hget(partition_key(settings, partition, "progress"), "progress"), Progress)
 
 
+def read_trail(redis: Client, settings: Settings, partition: int) -> Trail:
+    return _decode(redis.hget(partition_key(settings, partition, "progress"), "trail"), Trail)
+
+
 def check_format(found: str, what: str) -> None:
     if found != str(FORMAT):
         raise ChurnwatchError(
@@ -72,7 +76,7 @@ def read_layout(redis: Client, settings: Settings, partition: int) -> Layout | N
     found_format, layout = redis.hmget(partition_key(settings, partition, "progress"), "format", "layout")
     if found_format is None:
         return None
-    check_format(found_format.decode(), f"The state in Redis under the namespace {settings.namespace}")
+    check_format(found_format.decode(), _where(settings))
     return _decode(layout, Layout)
 
 
@@ -80,7 +84,16 @@ def check_stored(redis: Client, settings: Settings, spec: FeatureSpec, partition
     """Refuse state that this worker would misread."""
     if (stored := read_layout(redis, settings, partition)) is None:
         return
-    where = f"The state in Redis under the namespace {settings.namespace}"
+    check_layout(stored, settings)
+    if differences := stored.spec.differences(spec):
+        raise ChurnwatchError(
+            f"{_where(settings)} was built with {', '.join(differences)}. Go back to those settings, or stop all "
+            "workers and run `churnwatch reset` to rebuild the state from the topics."
+        )
+
+
+def check_layout(stored: Layout, settings: Settings) -> None:
+    where = _where(settings)
     if stored.topic_prefix != settings.topic_prefix:
         raise ChurnwatchError(
             f"{where} belongs to the topics with prefix {stored.topic_prefix!r}. Give these topics their own namespace."
@@ -90,11 +103,10 @@ def check_stored(redis: Client, settings: Settings, spec: FeatureSpec, partition
             f"{where} was built on {stored.partitions} partitions, and the topics now have {settings.partitions}, "
             "which moves subscribers away from their history. See 'Changing the partitions' in docs/operation.md."
         )
-    if differences := stored.spec.differences(spec):
-        raise ChurnwatchError(
-            f"{where} was built with {', '.join(differences)}. Go back to those settings, or stop all workers and "
-            "run `churnwatch reset` to rebuild the state from the topics."
-        )
+
+
+def _where(settings: Settings) -> str:
+    return f"The state in Redis under the namespace {settings.namespace}"
 
 
 def read_stored(redis: Client, settings: Settings, partition: int) -> Stored:

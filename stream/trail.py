@@ -1,7 +1,7 @@
 """Where in its topics a partition's clock moved. It tells a rebuild what Kafka must still hold, and in what order."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
@@ -30,6 +30,10 @@ class Mark(msgspec.Struct, array_like=True):
 class Trail(msgspec.Struct):
     marks: list[Mark] = []
     topic_ids: dict[str, str] = {}  # a topic that is made again has another id, and its offsets mean something else
+    refused_future: bool = False  # whether any record was refused for a date that will one day be acceptable
+
+    def is_on(self, topic_ids: Mapping[str, str]) -> bool:
+        return all(self.topic_ids.get(topic, found) == found for topic, found in topic_ids.items())
 
     def add(self, *marks: Mark) -> None:
         for mark in marks:
@@ -57,12 +61,17 @@ class LiveOrder:
     A backlog is merged by time, and a live feed by arrival, so a record once refused as late might otherwise count.
     """
 
-    def __init__(self, marks: Iterable[Mark]) -> None:
+    def __init__(self, marks: Iterable[Mark], refused: Mapping[Topic, list[int]] | None = None) -> None:
+        """The records at the `refused` offsets are left out, and counted in `left_out`."""
+        self._refused, self.left_out = refused or {}, 0
         self._bounds = deque(mark.offsets for mark in marks)
         self._held = Events.empty()
 
     def take(self, events: Events, released: Offsets) -> Events:
         """The events whose turn has come, given that all before `released` have been passed in."""
+        for topic, offsets in self._refused.items():
+            refused = (events.records["topic"] == TOPICS.index(topic)) & np.isin(events.records["position"], offsets)
+            events, self.left_out = events[~refused], self.left_out + int(refused.sum())
         held, due = Events.concat([self._held, events]), []
         while self._bounds:
             bound = np.array([self._bounds[0][topic] for topic in TOPICS])

@@ -33,7 +33,7 @@ _DRAIN_S = 20.0
 _REPORT_S = 1.0
 _LAYOUT_CHECK_S = 5.0
 _NOTICE_S = 10.0
-_BEHIND_RECORDS = 5_000  # with more lag than this, the view waits
+BEHIND_RECORDS = 5_000  # with more lag than this, the view waits
 
 
 class Worker:
@@ -173,7 +173,7 @@ class Worker:
                 self._moved_at[number] = time.monotonic()
 
     def _tidy(self) -> None:
-        behind, self.is_busy = sum(self.lag.values()) > _BEHIND_RECORDS, False
+        behind, self.is_busy = sum(self.lag.values()) > BEHIND_RECORDS, False
         for number, partition in list(self.partitions.items()):
             with self._surviving(number):
                 self.is_busy |= partition.tidy(self.models, behind=behind)

@@ -72,7 +72,7 @@ def _catch_up(stage: Stage, settings: Settings) -> None:
         while time.monotonic() < deadline:
             stage.replace_ended()
             with contextlib.suppress(*REDIS_FAULTS, *KAFKA_FAULTS):
-                if all("Took" in worker.log for worker in stage.workers) and is_caught_up(settings, cluster, redis):
+                if is_caught_up(settings, cluster, redis) and all(worker.is_ready for worker in stage.workers):
                     return
             time.sleep(0.2)
     raise TimeoutError("The workers did not recover:\n" + "\n".join(worker.log[-2000:] for worker in stage.workers))

@@ -1,10 +1,12 @@
 """Real workers that can be killed or frozen at a chosen step. The steps are wrapped from outside the product."""
 
 import functools
+import http.client
 import multiprocessing
 import os
 import signal
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,20 @@ class FaultyWorker:
     @property
     def log(self) -> str:
         return self.log_path.read_text()
+
+    def get(self, path: str) -> tuple[int, str]:
+        """The status and the body, or (0, "") while it does not answer."""
+        try:
+            with closing(http.client.HTTPConnection(self.address, timeout=5)) as connection:
+                connection.request("GET", path)
+                response = connection.getresponse()
+                return response.status, response.read().decode()
+        except OSError:
+            return 0, ""
+
+    @property
+    def is_ready(self) -> bool:
+        return self.get("/health/ready")[0] == 200
 
     @property
     def trap_is_set(self) -> bool:
