@@ -79,9 +79,9 @@ def test_the_kubernetes_settings_load(monkeypatch):
 
 @pytest.mark.parametrize("path", ["prometheus/rules.yml", "grafana/dashboard.json", "kubernetes/scaling.yaml"])
 def test_queries_use_metrics_that_exist(path):
-    for source in (ROOT / "stream").glob("*.py"):
+    for source in (ROOT / "stream").rglob("*.py"):
         if "prometheus_client" in source.read_text():
-            importlib.import_module(f"churnwatch.stream.{source.stem}")
+            importlib.import_module(".".join(["churnwatch", *source.relative_to(ROOT).with_suffix("").parts]))
     suffixes = {"counter": "_total", "histogram": "_bucket"}
     exported = {metric.name + suffixes.get(metric.type, "") for metric in REGISTRY.collect()}
     used = set(re.findall(r"churnwatch_\w+", (DEPLOY / path).read_text()))
@@ -100,7 +100,7 @@ def test_the_worker_imports_only_what_its_image_installs():
     # None in sys.modules makes an import fail as if the package were not there.
     script = (
         "import sys; sys.modules.update(dict.fromkeys(set(sys.argv[1:]) - set(sys.modules)));"
-        "import churnwatch.commands.worker, churnwatch.stream.app, churnwatch.stream.startup;"
+        "import churnwatch.commands.worker, churnwatch.stream.serve, churnwatch.stream.startup;"
         "from churnwatch.cli import main; main(['--help'])"
     )
     assert "sklearn" in absent
