@@ -202,3 +202,15 @@ def apply_events(
             for counter in range(_COUNTERS):
                 totals_after[position, window, counter] = totals[row, window, counter]
     return applied
+
+
+@njit(cache=True, nogil=True)
+def add_day(
+    totals: NDArray[np.int64], window: int, counts: NDArray[np.uint32], amounts: NDArray[np.int64], sign: int
+) -> None:
+    """Add one day's counters to a window's totals, or with -1 take them away."""
+    for row in range(len(counts)):
+        for counter in range(_COUNTS):
+            totals[row, window, counter] += sign * np.int64(counts[row, counter])
+        for counter in range(_COUNTS, _COUNTERS):
+            totals[row, window, counter] += sign * amounts[row, counter - _COUNTS]

@@ -12,6 +12,7 @@ from churnwatch.features.spec import DAYS, FeatureSpec
 NOT_STARTED = -1
 OUTAGE_SHARE = 0.5  # of the usual volume
 _CHANCE_SIGMAS = 4  # a small feed's quiet day is chance, not an outage
+_USUAL_SWINGS = 4
 _BASELINE_DAYS = 14
 _LOOKBACK_DAYS = 400
 
@@ -56,8 +57,10 @@ class Calendar:
         for closed in range(max(self.first_day, self.today - self.spec.lateness_days), last_judged):
             self.shortfalls[closed] = self._shortfall(closed)
         self.shortfalls[last_judged:day] = self.shortfalls[last_judged - 1]
+        if day - self.today > max(self.spec.windows):
+            self.first_day = day  # what came before such a gap says nothing about this feed
         self.today = day
-        self.usual_volume = self._baseline(day)
+        self.usual_volume = median(self._ordinary_volumes(day))
         self.windows_filled = day - self._feed_start() >= max(self.spec.windows)
 
     def describe(self, active_subscribers: int) -> Day:
@@ -66,22 +69,24 @@ class Calendar:
         outage_days = np.flatnonzero(self.shortfalls[: max(today, 0)])
         return Day(today, self.spec.day_start_ms(today), exposure, outage_days, self.windows_filled, active_subscribers)
 
-    def _baseline(self, day: int) -> float:
+    def _ordinary_volumes(self, day: int) -> list[int]:
         earlier = slice(max(self.first_day, day - 2 * _LOOKBACK_DAYS), day)
-        ordinary = self.volumes[earlier][self.shortfalls[earlier] == 0][-_BASELINE_DAYS:]
-        return median(ordinary.tolist()) if len(ordinary) else 0.0
+        return self.volumes[earlier][self.shortfalls[earlier] == 0][-_BASELINE_DAYS:].tolist() or [0]
 
     def _shortfall(self, day: int) -> float:
-        expected = self._baseline(day)
+        ordinary, volume = self._ordinary_volumes(day), int(self.volumes[day])
+        expected = median(ordinary)
+        # A few busy people make a feed swing far more than chance would.
+        if expected - volume <= _USUAL_SWINGS * median(abs(other - expected) for other in ordinary):
+            return 0.0
         # Quiet weekends are usual, and so, after a few weeks, is a feed that has shrunk for good.
         same_weekdays = [int(self.volumes[past]) for past in range(day - 7, max(day - 29, self.first_day), -7)]
         if any(same_weekdays):
             expected = min(expected, median(filter(None, same_weekdays)))
-        volume = int(self.volumes[day])
         return 1 - volume / expected if _far_below(volume, expected, OUTAGE_SHARE) else 0.0
 
     def _feed_start(self) -> int:
-        """The first day of real volume since the last gap as long as a window. Stray early records don't count."""
+        """The first day of real volume since the last gap as long as a window. Stray records don't count."""
         since = max(self.first_day, self.today - _LOOKBACK_DAYS - max(self.spec.windows))
         volumes = self.volumes[since : self.today + 1]
         recent = float(np.median(volumes[-8:-1])) if len(volumes) > 1 else 0.0

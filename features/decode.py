@@ -1,9 +1,9 @@
 """JSON records to columns. A bad record costs only itself."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,14 +27,13 @@ from churnwatch.features.events import (
     objects,
     subscriber_keys,
 )
-from churnwatch.features.schema import MAX_RECORD_BYTES, SCHEMAS, TOPICS, Event, Topic
+from churnwatch.features.schema import MAX_RECORD_BYTES, SCHEMAS, TOPICS, CallRecord, Event, Topic
 
 _DECODERS = {topic: msgspec.json.Decoder(schema).decode for topic, schema in SCHEMAS.items()}
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_KINDS = {None: 0} | {kind.name.lower(): int(kind) for kind in Kind}
-_OUTCOMES = {None: 0} | {name: code for code, name in enumerate(OUTCOMES)}
-_CALL_TYPES = {None: 0} | {name: code for code, name in enumerate(CALL_TYPES)}
-_INCOMING = {None: 0, "out": 0, "in": 1}
+_KINDS: dict[Any, int] = {None: 0} | {kind.name.lower(): int(kind) for kind in Kind}
+_OUTCOMES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(OUTCOMES)}
+_CALL_TYPES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(CALL_TYPES)}
 _CONSENT = {None: CONSENT_UNCHANGED, True: OPT_OUT, False: OPT_IN}
 
 
@@ -74,6 +73,9 @@ def refuse_impossible_times(events: Events, now_ms: int | None = None) -> tuple[
 
 def _parse(topic: Topic, values: Sequence[Any]) -> tuple[list[Event], dict[int, tuple[str, str]]]:
     parse = _DECODERS[topic]
+    with suppress(TypeError, *_UNREADABLE):  # nearly every batch is sound, and this way is quicker
+        if max(map(len, values), default=0) <= MAX_RECORD_BYTES:
+            return list(map(parse, values)), {}
     decoded: list[Event] = []
     unreadable: dict[int, tuple[str, str]] = {}
     for index, value in enumerate(values):
@@ -90,58 +92,53 @@ def _parse(topic: Topic, values: Sequence[Any]) -> tuple[list[Event], dict[int, 
     return decoded, unreadable
 
 
-def to_events(topic: Topic, decoded: Sequence[Event], positions: NDArray[np.int64]) -> Events:
+def to_events(topic: Topic, decoded: Sequence[Any], positions: NDArray[np.int64]) -> Events:
     """Lay out events of one topic as columns."""
-
-    def field(name: str) -> Iterator[Any]:
-        return map(attrgetter(name), decoded)
-
     records = np.zeros(len(decoded), RECORD)
-    subscriber_ids = list(field("subscriber_id"))
+    subscriber_ids = [event.subscriber_id for event in decoded]
     records["topic"] = TOPICS.index(topic)
     records["position"] = positions
     records["subscriber"] = subscriber_keys(subscriber_ids)
-    records["id"] = event_keys(topic, field("event_id"), records["subscriber"])
-    records["time_ms"] = records["arrived_ms"] = _milliseconds(field("time"))
-    if any(field("received_at")):
-        records["arrived_ms"] = _milliseconds(event.received_at or event.time for event in decoded)
+    records["id"] = event_keys(topic, [event.event_id for event in decoded], records["subscriber"])
+    records["time_ms"] = records["arrived_ms"] = _milliseconds([event.time for event in decoded])
+    if received := [index for index, event in enumerate(decoded) if event.received_at]:
+        records["arrived_ms"][received] = _milliseconds([decoded[index].received_at for index in received])
 
     if topic == "cdr":
-        _fill_usage(records, field)
+        _fill_usage(records, decoded)
         details = np.empty(len(decoded), object)
         for index in np.flatnonzero(records["outcome"] == DROPPED).tolist():
-            details[index] = decoded[index].cell_id  # type: ignore[attr-defined]
+            details[index] = decoded[index].cell_id
         return Events(records, objects(subscriber_ids), details)
     if topic == "accounts":
-        records["kind"] = _codes(_KINDS, field("kind"))
-        records["money"] = _scaled(field("amount"), MICROS)
-        records["consent"] = _codes(_CONSENT, field("do_not_contact"))
+        records["kind"] = _codes([_KINDS[event.kind] for event in decoded])
+        records["money"] = _scaled([event.amount or 0.0 for event in decoded], MICROS)
+        records["consent"] = _codes([_CONSENT[event.do_not_contact] for event in decoded])
     else:
         records["kind"] = Kind.TICKET
     return Events(records, objects(subscriber_ids), objects(decoded))
 
 
-def _fill_usage(records: Records, field: Callable[[str], Iterator[Any]]) -> None:
-    records["kind"] = _codes(_KINDS, field("service"))
-    records["incoming"] = _codes(_INCOMING, field("direction"))
-    records["outcome"] = _codes(_OUTCOMES, field("outcome"))
-    records["call_type"] = _codes(_CALL_TYPES, field("call_type"))
-    records["duration_ms"] = _scaled(field("duration_s"), 1000)
-    records["money"] = _scaled(field("fee"), MICROS)
-    records["bytes"] = _scaled(field("bytes"), 1)
-    for flag in ("drops_unknown", "partial"):
-        if any(field(flag)):
-            records[flag] = np.fromiter(field(flag), bool)
+def _fill_usage(records: Records, calls: Sequence[CallRecord]) -> None:
+    records["kind"] = _codes([_KINDS[call.service] for call in calls])
+    records["incoming"] = _codes([call.direction == "in" for call in calls])
+    records["outcome"] = _codes([_OUTCOMES[call.outcome] for call in calls])
+    records["call_type"] = _codes([_CALL_TYPES[call.call_type] for call in calls])
+    records["drops_unknown"] = _codes([call.drops_unknown is True for call in calls])
+    records["partial"] = _codes([call.partial is True for call in calls])
+    records["duration_ms"] = _scaled([call.duration_s or 0.0 for call in calls], 1000)
+    records["money"] = _scaled([call.fee or 0.0 for call in calls], MICROS)
+    records["bytes"] = np.fromiter([call.bytes or 0 for call in calls], np.int64, len(calls))
 
 
-def _codes(codes: dict[Any, int], values: Iterator[Any]) -> NDArray[np.uint8]:
-    return np.frombuffer(bytes(map(codes.__getitem__, values)), np.uint8)
+def _codes(codes: Sequence[int]) -> NDArray[np.uint8]:
+    return np.frombuffer(bytes(codes), np.uint8)
 
 
-def _scaled(values: Iterator[float | None], units: int) -> NDArray[np.float64]:
-    return np.rint(np.fromiter([value or 0.0 for value in values], np.float64) * units)
+def _scaled(values: Iterable[float], units: int) -> NDArray[np.float64]:
+    return np.rint(np.fromiter(values, np.float64) * units)
 
 
-def _milliseconds(times: Iterator[datetime]) -> NDArray[np.int64]:
+def _milliseconds(times: Iterable[datetime]) -> NDArray[np.int64]:
     # Cut, not rounded: 23:59:59.9996 belongs to the day that is ending.
-    return np.rint(np.fromiter(map(datetime.timestamp, times), np.float64) * 1e6).astype(np.int64) // 1000
+    return _scaled(map(datetime.timestamp, times), 10**6).astype(np.int64) // 1000

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from churnwatch.features.apply import NO_ROW, apply_events, find_rows
+from churnwatch.features.apply import NO_ROW, add_day, apply_events, find_rows
 from churnwatch.features.events import Events, Kind, Records
 from churnwatch.features.layout import AMOUNTS, BLANK, COUNTERS, COUNTS, FACTS, OPAQUE_FACTS, PAGE_ROWS
 from churnwatch.features.profiles import Profiles
@@ -125,8 +125,8 @@ class Subscribers:
         used, ring = slice(self.size), len(self.counts)
         for day in range(today + 1, min(new_day, today + ring) + 1):
             for window, length in enumerate(self.windows.tolist()):
-                self.totals[used, window, : len(COUNTS)] -= self.counts[(day - length) % ring, used]
-                self.totals[used, window, len(COUNTS) :] -= self.amounts[(day - length) % ring, used]
+                leaving = (day - length) % ring
+                add_day(self.totals, window, self.counts[leaving, used], self.amounts[leaving, used], -1)
             self.counts[day % ring, used] = self.amounts[day % ring, used] = 0
             self.changed_pages[day % ring] = False
         self.changed[used] = np.maximum(self.changed[used], BY_DAY)

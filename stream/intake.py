@@ -16,7 +16,7 @@ from churnwatch.features.partitioning import partitions_of
 from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
 from churnwatch.stream.messages import DeadLetter
-from churnwatch.stream.store import Offsets
+from churnwatch.stream.trail import Offsets
 
 _MOST_QUEUED = 20_000  # records of a topic that wait for another topic
 _MOST_VALUE_BYTES, _MOST_KEY_BYTES = 600_000, 10_000  # in base64 these fit Kafka's default limit of 1 MB

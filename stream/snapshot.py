@@ -14,8 +14,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from churnwatch.features.apply import add_day
 from churnwatch.features.events import Events, objects
-from churnwatch.features.layout import COUNTS, FACTS, OPAQUE_FACTS, PAGE_ROWS
+from churnwatch.features.layout import FACTS, OPAQUE_FACTS, PAGE_ROWS
 from churnwatch.features.profiles import Profiles
 from churnwatch.features.subscribers import BY_DAY, Subscribers
 from churnwatch.stream.packing import PackedEvents, from_planes, pack, planes, unpack
@@ -166,8 +167,7 @@ def _restore_subscribers(head: _Head, windows: tuple[int, ...], blocks: Blocks) 
         state.counts[slot, rows], state.amounts[slot, rows] = counts, amounts
         for window, length in enumerate(windows):
             if head.today - day < length:
-                state.totals[rows, window, : len(COUNTS)] += counts
-                state.totals[rows, window, len(COUNTS) :] += amounts
+                add_day(state.totals[rows], window, counts, amounts, 1)
     state.reindex()
     # The last owner may have stopped before the view caught up.
     state.changed[: state.size] = BY_DAY

@@ -17,8 +17,7 @@ from churnwatch.features.settings import Settings
 from churnwatch.stream.cluster import Cluster, reader
 from churnwatch.stream.intake import Fetched, Intake
 from churnwatch.stream.kafka import input_partitions
-from churnwatch.stream.recovery import covers
-from churnwatch.stream.store import Offsets
+from churnwatch.stream.trail import Offsets, covers
 
 _BATCH_RECORDS = 50_000
 _MOST_QUEUED = 200_000  # of one partition, while it waits for the others

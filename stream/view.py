@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from redis import RedisCluster
 
 from churnwatch.features.apply import NO_ROW
 from churnwatch.features.events import subscriber_keys
 from churnwatch.features.fold import Fold
+from churnwatch.features.moments import Moments
 from churnwatch.features.rows import to_json
 from churnwatch.features.settings import Settings
 from churnwatch.features.subscribers import BY_DAY, BY_EVENT
@@ -20,6 +23,7 @@ from churnwatch.stream.store import Store
 
 SLICE_ROWS = 1024
 _INTERVAL_S = 0.4
+_WRITER = ThreadPoolExecutor(1, "churnwatch-view")
 
 
 def view_key(settings: Settings, subscriber_id: str) -> str:
@@ -32,19 +36,16 @@ def read_view(redis: Client, settings: Settings, subscriber_id: str) -> dict[str
 
 
 class View:
+    """Scoring, formatting and Redis mostly release the GIL, so they run on a thread beside the worker's."""
+
     def __init__(self, redis: Client, settings: Settings, store: Store, fold: Fold) -> None:
         self._redis, self._settings, self._store, self._fold = redis, settings, store, fold
-        self._round = np.zeros(0, np.int64)  # rows still to write in this round
+        self._round = np.zeros(0, np.int64)  # rows that had an event, still to write in this round
         self._next_round = 0.0
-
-    @property
-    def is_current(self) -> bool:
-        state = self._fold.subscribers
-        return not state.changed[: state.size].any()
+        self._writing: Future[None] | None = None
 
     def mark_stale(self, subscriber_ids: Sequence[str]) -> None:
-        if subscriber_ids:
-            self._fold.subscribers.removed_ids += subscriber_ids
+        self._fold.subscribers.removed_ids += subscriber_ids
 
     def remove_departed(self) -> None:
         """Delete the views of the erased and the idle. Those who are back already are written again."""
@@ -53,11 +54,15 @@ class View:
         if departed:
             rows = state.find(subscriber_keys(departed))
             state.changed[rows[rows != NO_ROW]] = BY_EVENT
-            self._redis.delete(*(view_key(self._settings, subscriber_id) for subscriber_id in departed))
-            self._store.confirm_view(departed)
+            _WRITER.submit(self._delete, departed).result()  # in turn, so that no earlier write undoes it
 
     def refresh(self, model: ChurnModel, *, hurry: bool = False) -> bool:
-        """Write one slice. Those who had an event go before those whose day changed. True if more is due."""
+        """Start on one slice. Those who had an event go before those whose day changed. True if more is due."""
+        if self._writing:
+            if wait([self._writing], timeout=0.001).not_done:
+                return True
+            writing, self._writing = self._writing, None
+            writing.result()
         state = self._fold.subscribers
         changed = state.changed[: state.size]
         if not len(self._round) and (hurry or time.monotonic() >= self._next_round):
@@ -70,16 +75,20 @@ class View:
             return False
         # On the wall clock, an event of the last two days is believable even if the feed is far behind it.
         yesterday = int(self._fold.spec.days(time.time_ns() // 1_000_000)) - 1
-        for moments in self._fold.current(rows, yesterday if self._settings.clock == "wall" else None):
-            if len(moments):
-                self._write(moments.subscriber_ids.tolist(), to_json(moments, model.score(moments)))
+        current = self._fold.current(rows, yesterday if self._settings.clock == "wall" else None)
+        parts = [(moments, model.encode(moments)) for moments in current if len(moments)]
+        self._writing = _WRITER.submit(self._write, parts, model)
         changed[rows] = 0
         return True
 
-    def _write(self, subscriber_ids: list[str], texts: list[bytes]) -> None:
-        views = dict(zip(map(view_key(self._settings, "").__add__, subscriber_ids), texts, strict=True))
-        if isinstance(self._redis, RedisCluster):
-            self._redis.mset_nonatomic(views)
-        else:
-            self._redis.mset(views)
+    def _write(self, parts: list[tuple[Moments, NDArray[np.float32]]], model: ChurnModel) -> None:
+        mset = self._redis.mset_nonatomic if isinstance(self._redis, RedisCluster) else self._redis.mset
+        prefix = view_key(self._settings, "")
+        for moments, inputs in parts:
+            subscriber_ids, texts = moments.subscriber_ids.tolist(), to_json(moments, model.predict(inputs))
+            mset({prefix + subscriber_id: text for subscriber_id, text in zip(subscriber_ids, texts, strict=True)})
+            self._store.confirm_view(subscriber_ids)
+
+    def _delete(self, subscriber_ids: list[str]) -> None:
+        self._redis.delete(*(view_key(self._settings, subscriber_id) for subscriber_id in subscriber_ids))
         self._store.confirm_view(subscriber_ids)

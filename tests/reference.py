@@ -66,7 +66,9 @@ class Reference:
         while self.today != day:
             self.waiting = [event for event in self.waiting if not self.is_of_former_person(event)]
             step = day if self.today is None else min([day] + [event["day"] for event in self.waiting])
-            self.today, self.first_day = step, self.first_day or step
+            if self.today is None or step - self.today > max(self.spec.windows):
+                self.first_day = step
+            self.today = step
             silent = [who for who in self.history if self.last_seen[who] < step - 1 and not self.has_left(who)]
             due, self.waiting = (
                 [e for e in self.waiting if e["day"] <= step],

@@ -131,3 +131,15 @@ def test_money_adds_up_exactly_and_large_counters_do_not_wrap():
     row = shown(folded(feed)[0])["big"]
     assert row["fees_30d"] == 1000
     assert row["data_mb_30d"] > 10**10
+
+
+def test_records_from_decades_ago_do_not_change_which_days_are_outages():
+    feed = crowd([0, 1, 2, 4, 5], people=100)
+    with_strays, _ = folded([call("stray", -16_000), call("stray", -16_000), *feed])
+    assert with_strays.day.outage_days.tolist() == folded(feed)[0].day.outage_days.tolist() == [FIRST_DAY + 3]
+
+
+def test_a_quiet_day_in_a_feed_that_always_swings_is_no_outage():
+    volumes = [60, 30, 90, 45, 100, 35, 70, 25, 85, 0, 50]
+    fold, _ = folded([record for day, volume in enumerate(volumes) for record in crowd([day], volume)])
+    assert FIRST_DAY + 9 not in fold.day.outage_days
