@@ -19,6 +19,7 @@ from churnwatch.features.errors import ChurnwatchError
 
 Mask = NDArray[np.bool_]
 _PADDING = " \t\n\r\0\u00a0\u3000\u200b\ufeff"
+_COMPUTABLE = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary(), pa.float16().id: pa.float32()}
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
@@ -78,9 +79,8 @@ class Chunk:
         return pa.nulls(len(self), pa.string()) if column is None else as_text(column)
 
     def rows(self, indices: Sequence[int]) -> list[dict[str, Any]]:
-        part = self.table.take(pa.array(indices, pa.int64()))
-        cells = zip(*(as_text(plain(column)).to_pylist() for column in part.columns), strict=True)
-        named = [{n: v for n, v in zip(part.column_names, row, strict=True) if v is not None} for row in cells]
+        cells = zip(*(as_text(plain(column).take(indices)).to_pylist() for column in self.table.columns), strict=True)
+        named = [{n: v for n, v in zip(self.table.column_names, row, strict=True) if v is not None} for row in cells]
         return named or [{} for _ in indices]
 
 
@@ -93,7 +93,8 @@ def key(name: str) -> str:
 
 def plain(column: pa.ChunkedArray) -> pa.Array:
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return array.cast(_COMPUTABLE[array.type.id]) if array.type.id in _COMPUTABLE else array
 
 
 def as_text(column: pa.Array) -> pa.Array:

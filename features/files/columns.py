@@ -16,6 +16,7 @@ from churnwatch.features.files.vocabulary import FIELDS, PARTIES, SKIP, UNITS, f
 from churnwatch.features.schema import Topic
 
 ATTRIBUTE = "attributes."
+_DATES = ("date", "start_date", "call_date", "event_date")  # beside a column with the time of day
 _ALL_FIELDS = sorted({field for topic in FIELDS for field in fields_of(topic)})
 
 
@@ -35,15 +36,17 @@ def column_for(field: str, chunk: Chunk, settings: FileSettings) -> Found | None
     """The column that the user names, or else the preset's, or else one with a usual name."""
     preset = PRESETS.get(settings.format or "")
     names = [preset.columns.get(field)] if preset else usual_names(field)
+    if chunk.sparse and not preset and {"event_id", "subscriber_id", "time"} <= set(chunk.table.column_names):
+        names = [field]  # our own JSON, whose unknown fields the worker ignores
     taken = {key(name) for other, name in settings.columns.items() if other != field}
     for name in [
         settings.columns.get(field),
         *(name for name in names if name == field or key(name or "") not in taken),
     ]:
         if name and (column := chunk.column(name)) is not None:
-            if field == "time" and chunk.spellings("date") and matches(as_text(column[:20]), r"^\d\d?:\d\d").any():
-                name = f"date+{name}"
-                return Found(name, chunk.text(name))
+            dates = [date for spelling in _DATES for date in chunk.spellings(spelling)] if field == "time" else []
+            if dates and matches(as_text(column[:20]), r"^\d\d?:\d\d").any():
+                return Found(f"{dates[0]}+{name}", chunk.text(f"{dates[0]}+{name}"))
             return Found(next(iter(chunk.spellings(name)), name), column)
     return None
 
@@ -111,5 +114,9 @@ def _check_needed(cells: Cells, topic: Topic, found: dict[str, Found]) -> None:
             remedy = f"Name it with --column {field}=COLUMN" + (" or --set kind=VALUE." if field == "kind" else ".")
             if any(re.fullmatch(r"[-+\d :./]+", name) for name in chunk.table.column_names):
                 remedy = f"If it has no header, give --header A,B,... or a --format: {', '.join(PRESETS)}."
+            if any("\0" in name for name in chunk.table.column_names):
+                raise FileError(
+                    cells.origin.name, "this is not plain text. If it is UTF-16, give --encoding utf-16-le."
+                )
             has = ", ".join(chunk.table.column_names[:30])[:600]
             raise FileError(cells.origin.name, f"there is no column {wanted}{field} among: {has}. {remedy}")

@@ -117,6 +117,7 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         line, counted = line + text.count("\n", counted, start), start
         try:
             document, end = decoder.raw_decode(text, start)
+            msgspec.json.encode(document)  # refuses half of a surrogate pair
         except (ValueError, RecursionError) as error:
             raise FileError(path, f"this is not JSON ({error}).", getattr(error, "lineno", line)) from None
         yield line, document

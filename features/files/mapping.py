@@ -80,7 +80,7 @@ class Mapper:
             return [{"subscriber_id": subscribers}]
         callers, callees = map(numbers, PARTIES)
         found.pop("direction", None)  # the switch's, not either party's
-        if not self.parties.has_rule:
+        if count and not self.parties.has_rule:
             raise need_rule(cells, callers)
         cells.refuse(mask(callers.is_null()) & mask(callees.is_null()), "it has neither a caller nor a callee")
         calling, called = self.parties.subscribers(callers), self.parties.subscribers(callees)

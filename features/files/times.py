@@ -114,7 +114,7 @@ class _Times:
     def _put_parts(self, rows: Ints, parts: dict[str, pa.Array]) -> None:
         absent = pa.repeat("", len(rows))
         year, day, hour, minute, second = (_integers(parts[p]) for p in ("year", "day", "hour", "minute", "second"))
-        year = np.where(year < 100, (year + 30) % 100 + 1970, year)
+        year = np.where(matches(parts["year"], "^..$"), (year + 30) % 100 + 1970, year)
         month = each_distinct(parts["month"], _month, pa.int64()).to_numpy()
         start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
         date = start.astype("datetime64[D]") + (day - 1)

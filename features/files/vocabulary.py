@@ -28,7 +28,7 @@ PARTIES = ("caller", "callee")
 _ALIASES = {
     "event_id": "record_id cdr_id ticket_id transaction_id",
     "subscriber_id": "subscriber msisdn served_msisdn customer_id user_id user customer phone_number",
-    "time": "timestamp datetime event_time start_time start call_time call_date created_at created opened_at date",
+    "time": "timestamp datetime event_time start_time start call_time call_date created_at created date",
     "caller": "calling_number calling_party a_number src",
     "callee": "called_number called_party b_number dst",
     "duration_s": "billsec duration_seconds duration_sec duration(s) duration call_duration seconds",

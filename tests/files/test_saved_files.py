@@ -46,6 +46,7 @@ SAVED = {
     "trailing separators": f"{HEADER}\n{FIRST},\n{SECOND},\n",
     "joined files": f"{HEADER}\n{SECOND}\n\ufeff{HEADER}\n{FIRST}\n",
     "protected zeros": CLEAN.replace("0071", '"=""0071"""'),
+    "call date and call time": CLEAN.replace("time", "Call Date,Call Time").replace("T1", ",1"),
     "date and time apart": CLEAN.replace("time", "date,time").replace("T", ","),
 }
 
@@ -94,7 +95,9 @@ def test_spellings_of_one_moment(tmp_path, spelling):
     assert pick(sent(path, "Europe/Paris"), "time") == ["2024-03-14T14:05:09.000Z"]
 
 
-@pytest.mark.parametrize("wrong", ["2024-02-30 10:00", "2024-03-14 25:00", "240314150509", "12", "soon", "3024-01-01"])
+@pytest.mark.parametrize(
+    "wrong", ["2024-02-30 10:00", "2024-03-14 25:00", "240314150509", "0001/01/01", "soon", "3024-01-01"]
+)
 def test_what_is_no_time_is_a_bad_row(tmp_path, wrong):
     path = write(tmp_path, "cdr.csv", f"subscriber_id,time\n1,2024-03-14 10:00\n2,{wrong}\n")
     assert pick(sent(path, "Europe/Paris"), "subscriber_id") == ["1"]
@@ -175,6 +178,19 @@ def test_bad_json_costs_only_itself(tmp_path, monkeypatch, block):
     events = sent(path, bad_rows=str(tmp_path / "out"))
     assert pick(events, "duration_s") == [5] * 3 * len(lines)
     assert pick(bad_rows(tmp_path / "out"), "line") == list(range(4, 4 * len(lines) + 1, 4))
+
+
+def test_our_own_json_ignores_unknown_fields_as_the_worker_does(tmp_path):
+    event = {"event_id": "a", "subscriber_id": "1", "time": "2024-03-14T10:00:00.000Z"}
+    assert sent(write(tmp_path, "cdr.jsonl", [event | {"cost": "high", "duration": 5}])) == [event]
+
+
+def test_parquets_rarer_types(tmp_path):
+    columns = {"user": pa.array(["007", ""], pa.string_view()), "time": pa.array([1710425109] * 2, pa.timestamp("s"))}
+    columns |= {"duration": pa.array([1500] * 2, pa.duration("ms")), "fee": pa.array([1.5] * 2).cast(pa.float16())}
+    parquet.write_table(pa.table(columns), path := tmp_path / "cdr.parquet")
+    events = sent(path, "Europe/Paris")
+    assert pick(events, "subscriber_id", "time", "duration_s", "fee") == [("007", "2024-03-14T13:05:09.000Z", 1.5, 1.5)]
 
 
 def test_bad_rows_are_reported_and_written_outside_the_source(tmp_path, capsys):
