@@ -7,6 +7,7 @@ FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/venv/bin:$PATH \
     HOME=/tmp \
     PYTHONUNBUFFERED=1 \
+    ORT_DISABLE_TELEMETRY=1 \
     NUMBA_CPU_NAME=generic \
     NUMBA_CACHE_DIR=/tmp/numba
 RUN install -d -o 10001 -g 10001 /models /history
