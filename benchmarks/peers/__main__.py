@@ -1,0 +1,131 @@
+"""churnwatch beside its peers: one Kafka, the same records, features and model, and scores checked to be equal.
+
+Needs Linux, and at a million subscribers about 12 GB of memory and 25 GB of disk.
+"""
+
+import argparse
+import functools
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from benchmarks import latency, worker
+from benchmarks.load import Load, default_models
+from benchmarks.peers import check, measure
+from benchmarks.peers.report import LATENCY, Results
+from benchmarks.peers.systems import PEERS
+from benchmarks.processes import servers
+from churnwatch.features.settings import Settings
+
+WORKERS = {"churnwatch": 1, "churnwatch-2": 2}
+SYSTEMS = ("churnwatch", "kafka-streams", "quix", "faust", "churnwatch-2", "floor")
+SHAPES = ("uniform", "skewed")
+_RECORDS_A_SECOND = 200_000
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
+    add = parser.add_argument
+    add("--subscribers", type=int, default=1_000_000)
+    add("--seconds", type=float, default=60, help="timed for each system; 0 only checks the peers' scores (60)")
+    add("--runs", type=int, default=3, help="of each system and shape; medians are reported (3)")
+    add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the first gives the JSON's events_per_second")
+    add(
+        "--systems", nargs="+", choices=(*SYSTEMS, "faust-unbatched"), default=SYSTEMS, help="churnwatch-2: two workers"
+    )
+    add("--events", type=int, help="records of each shape, which churnwatch takes whole (200,000 x (seconds + 15))")
+    add("--latency-seconds", type=float, default=30, help="for each system, once; 0 leaves latency out (30)")
+    add("--latency-rate", type=int, default=1000, help="events a second (1000)")
+    add("--tune", nargs="+", default=[], metavar="PEER.FIELD=NUMBER", help="see job.py: kafka-streams.threads=1")
+    add("--models", type=Path, help="a churn bundle or a models folder (the default models, trained once)")
+    add("--out", type=Path, default=Path("build/bench.json"))
+    options = parser.parse_args()
+    warm_up_s = PEERS["kafka-streams"].tuning["warm_up_s"]
+    options.events = options.events or int(_RECORDS_A_SECOND * (options.seconds + warm_up_s))
+    commit_s = min(PEERS["kafka-streams"].tuning["commit_s"], options.seconds or 1)
+    tuning: dict[str, dict[str, Any]] = {name: {} for name in PEERS} | {"kafka-streams": {"commit_s": commit_s}}
+    for change in options.tune:
+        try:
+            name, number = change.split("=")
+            peer, field = name.split(".")
+            tuning[peer][field] = msgspec.json.decode(number)
+        except (ValueError, KeyError):
+            parser.error(f"--tune takes PEER.FIELD=NUMBER, such as kafka-streams.threads=1, not {change}")
+    options.tune = tuning
+    return options
+
+
+def attempt(results: Results, what: str, action: Callable[[], Any]) -> Any:
+    """One failure costs only its own figures."""
+    print(f"{time.strftime('%X')} {what}", file=sys.stderr, flush=True)
+    try:
+        return action()
+    except Exception as error:
+        traceback.print_exc()
+        results.fail(f"{what}: {type(error).__name__}: {error}")
+        return None
+
+
+def record(results: Results, shape: str, system: str, action: Callable[[], dict[str, float]]) -> None:
+    if figures := attempt(results, f"{shape}: {system}", action):
+        print("   ", ", ".join(f"{name} {figure:.6g}" for name, figure in figures.items()), file=sys.stderr)
+        results.add(shape, system, figures)
+
+
+def run_shape(shape: str, settings: Settings, options: argparse.Namespace, results: Results) -> None:
+    load, models = Load(options.subscribers, skewed=shape == "skewed"), options.models
+    settings = msgspec.structs.replace(settings, topic_prefix=f"{shape}.")
+    load.produce(settings, options.events)
+
+    @functools.cache
+    def expected() -> check.Reference:
+        return check.reference(load, settings, models, next(load.records(min(check.PREFIX, options.events)))[1])
+
+    def run(system: str) -> dict[str, float]:
+        if system in WORKERS:
+            return worker.measure(load, settings, models, options.events, WORKERS[system])
+        if system == "floor":
+            return measure.floor(settings)
+        return measure.throughput(system, load, settings, models, expected(), options.seconds, **options.tune[system])
+
+    # Systems take turns, so that a slow spell of the machine falls on all of them.
+    for system in list(options.systems) * options.runs:
+        record(results, shape, system, functools.partial(run, system))
+
+
+def run_latency(settings: Settings, options: argparse.Namespace, results: Results) -> None:
+    arguments = (Load(options.subscribers), settings, options.models, options.latency_rate, options.latency_seconds)
+    for system in options.systems:
+        if system == "churnwatch":
+            record(results, LATENCY, system, functools.partial(latency.measure, *arguments))
+        elif system in PEERS:
+            action = functools.partial(measure.latency, system, *arguments, **options.tune[system])
+            record(results, LATENCY, system, action)
+
+
+def main() -> int:
+    options = parse_options()
+    options.models = options.models or default_models()
+    results = Results(options.out, vars(options))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with servers() as settings:
+            for shape in options.shapes:
+                action = functools.partial(run_shape, shape, settings, options, results)
+                attempt(results, f"{shape}: producing {options.events:,} records", action)
+            if options.latency_seconds and options.seconds:
+                run_latency(settings, options, results)
+    except KeyboardInterrupt:
+        results.fail("interrupted")
+    print(results.markdown())
+    return 1 if results.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
