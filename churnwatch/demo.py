@@ -1,12 +1,15 @@
 """The demo: simulate an operator, train on it, then stream another simulated history through a real worker."""
 
 import asyncio
+import io
+import math
+import signal
 import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from pathlib import Path
 
 import click
@@ -16,24 +19,26 @@ from churnwatch.features.files import History
 from churnwatch.features.schema import TOPICS
 from churnwatch.features.settings import Settings
 from churnwatch.stream import lasting_facts
-from churnwatch.stream.alerts import describe, read_alerts
+from churnwatch.stream.alerts import HEADING, describe, read_alerts
 from churnwatch.stream.embedded import embedded_kafka, embedded_redis
+from churnwatch.stream.faults import explained
 from churnwatch.stream.ingest import ingest
 from churnwatch.stream.kafka import delete_topics, partition_counts
 from churnwatch.stream.messages import OUTPUT_TOPICS
-from churnwatch.stream.redis_client import connect
-from churnwatch.stream.serve import serving
+from churnwatch.stream.redis_client import Client, connect
+from churnwatch.stream.serve import parse_address, serving
 from churnwatch.stream.startup import prepare_worker
 from churnwatch.stream.worker import Worker
 from churnwatch.training.complaint import train_complaint
 from churnwatch.training.from_events import train
 from churnwatch.training.simulator import Scenario, write_history
 
-TRAINING = Scenario(subscribers=3000, days=120, seed=1, events_per_day=3)
-LIVE = Scenario(subscribers=1200, days=120, seed=2, events_per_day=3)
-WARM_UP_DAYS = 31
-_TRANSACTION_RECORDS = 2000
-_MOST_LAG = 10_000  # the embedded broker drops what is not read in time
+TRAINING = Scenario(subscribers=3000, days=105, seed=1, events_per_day=3)
+LIVE = Scenario(subscribers=1000, days=150, seed=2, events_per_day=3)
+WARM_UP_DAYS = 32
+OPEN_ENDED_S = 600  # how long the feed lasts in a demo that runs until it is stopped
+_TRANSACTION_RECORDS = 1000
+_MOST_LAG = 20_000  # the embedded broker drops what is not read in time
 
 
 class _Stopped(Exception):
@@ -44,21 +49,24 @@ def say(text: str) -> None:
     click.echo(text, err=True)
 
 
-def run_demo(settings: Settings, seconds: float, web: str | None, on_page: Callable[[str], None]) -> None:
-    with ExitStack() as stack:
+def run_demo(given: Settings, seconds: float | None, web: str | None, on_page: Callable[[str], object]) -> None:
+    """With no `seconds`, the page stays up until a signal comes."""
+    parse_address(web)
+    with explained(), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="churnwatch-demo-")))
-        settings = stack.enter_context(_services(settings))
-        _train(folder, settings)
-        write_history(LIVE, folder / "live")
+        settings = stack.enter_context(_services(given))
+        stack.callback(_ignore_signals)  # runs first, so that a second Ctrl-C can't cut the cleaning short
+        _train(folder, msgspec.structs.replace(settings, partitions=1))  # a fold costs less with one
+        write_history(LIVE, folder / "live", "parquet")
         worker = prepare_worker(settings, folder / "models")
-        say(
-            "To use other commands on this demo while it runs:\n"
-            f"  export CHURNWATCH_BROKER={settings.broker} CHURNWATCH_REDIS={settings.redis.rpartition('@')[2]} \\\n"
-            f"    CHURNWATCH_NAMESPACE={settings.namespace} CHURNWATCH_TOPIC_PREFIX={settings.topic_prefix} "
-            f"CHURNWATCH_CLOCK=event\nIts models and histories are in {folder}."
-        )
+        _show_how_to_join(settings, folder)
         alerts = asyncio.run(_stream(worker, History(folder / "live", settings), seconds, web, on_page))
         say(f"The demo raised {alerts:,} alerts, all on simulated subscribers.")
+
+
+def _ignore_signals() -> None:
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.SIG_IGN)
 
 
 @contextmanager
@@ -70,44 +78,59 @@ def _services(given: Settings) -> Iterator[Settings]:
         redis=given.redis,
         # The embedded broker leaves the checksums out of its transaction markers.
         kafka=given.kafka if given.broker else {"check.crcs": False},
-        desk=given.desk,
+        desk={"control_share": 0.2} | given.desk,
+        daily_budget="1%",
         namespace=name,
         topic_prefix=f"{name}.",
         clock="event",
     )
     topics = [settings.topic(topic) for topic in (*TOPICS, *OUTPUT_TOPICS, lasting_facts.topic_of(settings))]
+    if embedded := [service for service, address in (("Kafka", given.broker), ("Redis", given.redis)) if not address]:
+        say(f"Using an embedded stand-in for {' and for '.join(embedded)}. Nothing is kept.")
     with ExitStack() as stack:
         if given.broker:
             partition_counts(settings)
             stack.callback(delete_topics, settings, topics)
         else:
-            say("No --broker was given, so an embedded broker runs in this process. Nothing is kept.")
             settings = msgspec.structs.replace(settings, broker=stack.enter_context(embedded_kafka(topics)))
         if given.redis:
-            redis = connect(settings)
-            stack.callback(lambda: [redis.delete(key) for key in redis.scan_iter(f"*{name}:*", count=10_000)])
+            stack.callback(_delete_keys, connect(settings), name)
         else:
-            say("No --redis was given, so an embedded Redis runs in this process. Nothing is kept.")
             settings = msgspec.structs.replace(settings, redis=stack.enter_context(embedded_redis()))
         yield settings
+
+
+def _delete_keys(redis: Client, namespace: str) -> None:
+    for pattern in (f"{namespace}:*", f"{{{namespace}:*"):
+        if keys := list(redis.scan_iter(pattern, count=10_000)):
+            redis.delete(*keys)
 
 
 def _train(folder: Path, settings: Settings) -> None:
     say(f"Simulating {TRAINING.subscribers:,} subscribers for {TRAINING.days} days, and training on them.")
     write_history(TRAINING, folder / "history", "parquet")
-    bundle = train(History(folder / "history", settings), settings, method="xgboost").bundle
+    with redirect_stderr(io.StringIO()):
+        bundle = train(History(folder / "history", settings), settings, method="xgboost").bundle
+        train_complaint(folder / "history" / "tickets.parquet", folder / "models" / "complaint", settings)
     bundle.save(folder / "models" / "churn")
-    train_complaint(folder / "history" / "tickets.parquet", folder / "models" / "complaint", settings)
+
+
+def _show_how_to_join(settings: Settings, folder: Path) -> None:
+    names = ["broker", "namespace", "topic_prefix"] + ["redis"] * ("@" not in (settings.redis or ""))  # no password
+    exports = "".join(f"  export CHURNWATCH_{name.upper()}={getattr(settings, name)}\n" for name in names)
+    say(f"\nTo try `churnwatch alerts` or `churnwatch models` on this demo, in another terminal:\n{exports}")
+    say(f"Its history and models are in {folder} until it ends.")
 
 
 async def _stream(
-    worker: Worker, history: History, seconds: float, web: str | None, on_page: Callable[[str], None]
+    worker: Worker, history: History, seconds: float | None, web: str | None, on_page: Callable[[str], object]
 ) -> int:
     stopped = threading.Event()
     async with serving(worker, web) as (runner, url):
         loop = asyncio.get_running_loop()
-        on_page(url)
-        say(f"Streaming {LIVE.subscribers:,} other simulated subscribers. The first 30 days only fill the windows.")
+        say(f"The retention desk is at {url}")
+        say(f"Streaming {LIVE.subscribers:,} other subscribers. Alerts begin after 30 days. Ctrl-C stops the demo.\n")
+        threading.Thread(target=on_page, args=(url,), daemon=True).start()
         feeding = loop.run_in_executor(None, _feed, worker, history, seconds, stopped)
         showing = loop.run_in_executor(None, _show_alerts, worker.settings, stopped)
         for job in (feeding, showing):
@@ -120,34 +143,39 @@ async def _stream(
         return await showing
 
 
-def _feed(worker: Worker, history: History, seconds: float, stopped: threading.Event) -> None:
+def _feed(worker: Worker, history: History, seconds: float | None, stopped: threading.Event) -> None:
     """The warm-up goes as fast as the worker takes it, and the other days are spread over `seconds`."""
     warm_up = history.count * WARM_UP_DAYS // LIVE.days
-    began: float | None = None
+    began = math.inf
 
     def wait(wait_s: float) -> None:
         if stopped.wait(wait_s):
             raise _Stopped
 
+    def wait_for_worker(sent: int, most_lag: int) -> None:
+        while sent - sum(owned.progress.applied for owned in list(worker.partitions.values())) > most_lag:
+            wait(0.02)
+
     def pace(sent: int) -> None:
         nonlocal began
-        while sent - sum(owned.progress.applied for owned in list(worker.partitions.values())) > _MOST_LAG:
-            wait(0.02)
+        wait_for_worker(sent, _MOST_LAG if sent < warm_up else 3 * _TRANSACTION_RECORDS)
         if sent >= warm_up:
-            began = began or time.monotonic()
-            if time.monotonic() > began + seconds:
+            began = min(began, time.monotonic())
+            if seconds and time.monotonic() > began + seconds:
                 raise _Stopped
-            wait(began + seconds * (sent - warm_up) / (history.count - warm_up) - time.monotonic())
+            wait(began + (seconds or OPEN_ENDED_S) * (sent - warm_up) / (history.count - warm_up) - time.monotonic())
 
-    try:
+    with suppress(_Stopped):
         ingest(history, worker.settings, _TRANSACTION_RECORDS, pace)
-    except _Stopped:
-        pass
-    stopped.wait(1)  # for the last alerts
+        if not seconds:
+            say("The simulated feed has ended. The desk stays up until Ctrl-C.")
+    stopped.wait(1 if seconds else None)  # for the last alerts
 
 
 def _show_alerts(settings: Settings, stopped: threading.Event) -> int:
     count = 0
-    for count, alert in enumerate(read_alerts(settings, stop=stopped.is_set), 1):  # noqa: B007
+    for count, alert in enumerate(read_alerts(settings, stop=stopped.is_set), 1):
+        if count == 1:
+            say(HEADING)
         click.echo(describe(alert))
     return count

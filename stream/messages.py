@@ -1,14 +1,19 @@
-"""What the worker writes to its three output topics."""
+"""What the worker writes to its output topics."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from churnwatch.features.schema import Topic
 
 RETENTION, COMPLAINT_CAUSES, DEAD_LETTERS = "retention", "complaint-causes", "dead-letters"
-OUTPUT_TOPICS = (RETENTION, COMPLAINT_CAUSES, DEAD_LETTERS)
+CONTROL = "retention-control"  # the alerts that were withheld
+OUTPUT_TOPICS = (RETENTION, CONTROL, COMPLAINT_CAUSES, DEAD_LETTERS)
+
+
+def _about(description: str) -> Meta:
+    return Meta(description=description)
 
 
 class Reason(Struct):
@@ -16,25 +21,25 @@ class Reason(Struct):
 
     group: str
     text: str
-    effect: float  # how far the probability would fall with this group of features at its usual level
-    values: dict[str, float | str | None]
+    effect: Annotated[float, _about("How far the probability would fall with this group at its usual level.")]
+    values: Annotated[dict[str, float | str | None], _about("The features behind the text.")]
 
 
 class Alert(Struct, kw_only=True):
     """A subscriber at risk."""
 
-    alert_id: str
+    alert_id: Annotated[str, _about("From the subscriber and the day, so a replay gives the same.")]
     subscriber_id: str
     time: datetime
     expires_at: datetime
-    churn_probability: float
+    churn_probability: Annotated[float, _about("Of leaving within horizon_days.")]
     horizon_days: int
     trigger: Literal["event", "silence"]
-    reasons: list[Reason]
-    complaint_cause: str | None = None
+    reasons: Annotated[list[Reason], _about("One to three, the strongest first.")]
+    complaint_cause: Annotated[str | None, _about("Of the latest complaint within 30 days.")] = None
     action: str = ""
     team: str = ""
-    monthly_revenue: float
+    monthly_revenue: Annotated[float, _about("Fees or recharges over 30 days, whichever is more.")]
     model_version: str
 
 
@@ -63,7 +68,7 @@ class DeadLetter(Struct, kw_only=True):
     detail: str
     key: bytes | None
     value: bytes | None
-    truncated: bool = False  # the value was too large to send; the whole is still at its offset
+    truncated: Annotated[bool, _about("The value was too large to send. The whole is still at its offset.")] = False
 
 
 class Outgoing(Struct, array_like=True):

@@ -20,6 +20,12 @@ class Models:
     churn: ChurnModel
     explain: Explainer
     complaint: ComplaintModel | None  # without one, tickets still count toward churn
+    shadow: ChurnModel | None = None  # compared with `churn` on a sample, and never raises an alert
+
+    @property
+    def versions(self) -> dict[str, str]:
+        roles = {"churn": self.churn, "complaint": self.complaint, "shadow": self.shadow}
+        return {role: model.version for role, model in roles.items() if model}
 
     @classmethod
     def load(cls, folder: Path, settings: Settings) -> Self:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from churnwatch.features.calendar import Day
-from churnwatch.features.events import DAY_MS
+from churnwatch.features.events import DAY_MS, Records
 from churnwatch.features.layout import NEVER
-from churnwatch.features.moments import Moments, Trigger
+from churnwatch.features.moments import Moments, Trigger, silent_days
 from churnwatch.features.settings import Settings
 
 Curve = Sequence[tuple[float, float]]  # (alerts a day as a share of active subscribers, threshold), by rising share
@@ -22,17 +22,23 @@ _LEAST_EXPOSURE_DAYS = 4  # of the last 7; with fewer, a week's features are mos
 
 def bars(moments: Moments, settings: Settings) -> NDArray[np.int64]:
     """For each moment, the index in BARS of what forbids an alert, or 0."""
-    day, facts = moments.day, moments.facts
+    return bars_on(moments.day, moments.facts, settings)
+
+
+def bars_on(day: Day, facts: Records, settings: Settings) -> NDArray[np.int64]:
     contacted = (facts["contacted_day"] != NEVER) & (day.number - facts["contacted_day"] <= settings.cooldown_days)
     conditions = [
-        np.full(len(moments), not day.windows_filled),
-        np.full(len(moments), day.exposure[7] < _LEAST_EXPOSURE_DAYS),
+        not day.windows_filled,
+        day.exposure[7] < _LEAST_EXPOSURE_DAYS,
         facts["left"],
         facts["opted_out"],
-        moments.silent_days > settings.max_silent_days,
+        silent_days(facts, day) > settings.max_silent_days,
         contacted,
     ]
-    return np.select(conditions, list(range(1, len(BARS))))
+    found = np.zeros(len(facts), np.int64)
+    for bar in range(len(conditions), 0, -1):  # the first that applies is written last
+        found[conditions[bar - 1]] = bar
+    return found
 
 
 class Candidates(NamedTuple):

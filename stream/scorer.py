@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
-from churnwatch.features.events import Events, Kind
+from churnwatch.features.events import MICROS, Events, Kind
 from churnwatch.features.fold import Fold, Receipt
 from churnwatch.features.gate import WAITING
+from churnwatch.features.layout import FEES, RECHARGED
 from churnwatch.features.moments import Moments
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec, date_of, from_ms
 from churnwatch.stream.actions import suggest
-from churnwatch.stream.messages import COMPLAINT_CAUSES, RETENTION, Alert, ComplaintCause, Outgoing
+from churnwatch.stream.desk.settings import DeskSettings
+from churnwatch.stream.messages import COMPLAINT_CAUSES, CONTROL, RETENTION, Alert, ComplaintCause, Outgoing
 from churnwatch.stream.models import Models
 from churnwatch.stream.policy import Candidates, Policy
 
@@ -36,11 +38,12 @@ class Decisions(msgspec.Struct):
 class Scored:
     verdicts: NDArray[np.uint8]
     alerts: list[Alert] = field(default_factory=list)
+    withheld: list[Alert] = field(default_factory=list)  # of the control group
     causes: list[ComplaintCause] = field(default_factory=list)
     decisions: Decisions = field(default_factory=Decisions)
 
     def messages(self) -> list[Outgoing]:
-        by_topic: dict[str, list[Any]] = {RETENTION: self.alerts, COMPLAINT_CAUSES: self.causes}
+        by_topic: dict[str, list[Any]] = {RETENTION: self.alerts, CONTROL: self.withheld, COMPLAINT_CAUSES: self.causes}
         return [
             Outgoing(topic, message.subscriber_id.encode(), msgspec.json.encode(message))
             for topic, messages in by_topic.items()
@@ -48,9 +51,15 @@ class Scored:
         ]
 
 
+def monthly_revenue(moments: Moments) -> NDArray[np.float64]:
+    # A prepaid subscriber's fees come out of recharges, so the two are not added.
+    month = moments.totals[:, list(moments.day.exposure).index(30)]
+    return np.maximum(month[:, FEES], month[:, RECHARGED]) / MICROS
+
+
 class Scorer:
     def __init__(self, spec: FeatureSpec, settings: Settings, partition: int) -> None:
-        self.settings = settings
+        self.settings, self.desk = settings, DeskSettings.of(settings)
         self.fold = Fold(spec, settings.idle_days)
         self.policy = Policy(settings, partition)
         self.causes: dict[int, tuple[str, int]] = {}  # by ticket key: the cause and the day
@@ -60,6 +69,7 @@ class Scorer:
     ) -> Scored:
         """Fold and score `events`. With `now_ms`, alerts that would already have expired are not raised."""
         scored, day = Scored(np.zeros(0, np.uint8)), self.fold.day.number
+        raised: list[Alert] = []
         tickets_of_alerts: list[int] = []
 
         def score(moments: Moments) -> None:
@@ -74,7 +84,7 @@ class Scorer:
             chosen = over[self.policy.select(candidates, threshold, now_ms)]
             if len(chosen):
                 alerted, today = moments[chosen], moments.day.number
-                scored.alerts += self._compose(alerted, scores[chosen], models)
+                raised.extend(self._compose(alerted, scores[chosen], models))
                 keys, times = alerted.facts["key"].tolist(), alerted.time_ms.tolist()
                 scored.decisions.alerted += [(key, at, today) for key, at in zip(keys, times, strict=True)]
                 recent = today - alerted.facts["ticket_day"] < _CAUSE_DAYS
@@ -83,9 +93,11 @@ class Scorer:
         receipt = self.fold.feed(events, score)
         scored.verdicts = receipt.verdicts
         self._classify(events, receipt, models, scored)
-        for alert, ticket in zip(scored.alerts, tickets_of_alerts, strict=True):
+        for alert, ticket in zip(raised, tickets_of_alerts, strict=True):
             alert.complaint_cause = self.causes.get(ticket, (None,))[0]
-            alert.action, alert.team = suggest(alert)
+            alert.action, alert.team = suggest(alert, self.desk.actions)
+            # The control group is chosen by the same policy, budget included, so the two differ only by chance.
+            (scored.withheld if self.desk.in_control(alert.subscriber_id) else scored.alerts).append(alert)
         self._forget_old_causes(day)
         return scored
 
@@ -138,10 +150,7 @@ class Scorer:
 
     def _compose(self, moments: Moments, scores: NDArray[np.float32], models: Models) -> list[Alert]:
         lifetime, day = timedelta(days=self.settings.alert_lifetime_days), date_of(moments.day.number)
-        names = models.churn.inputs.features
-        # A prepaid subscriber's fees come out of recharges, so the two are not added.
-        revenue = moments.features[:, [names.index("fees_30d"), names.index("recharge_amount_30d")]].max(axis=1)
-        columns = (moments.subscriber_ids, moments.time_ms, scores, revenue)
+        columns = (moments.subscriber_ids, moments.time_ms, scores, monthly_revenue(moments))
         return [
             Alert(
                 alert_id=f"{day}-{xxh3_64_hexdigest(subscriber_id.encode())}",

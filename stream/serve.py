@@ -1,4 +1,4 @@
-"""A worker with its web server."""
+"""A worker with its desk and its web server."""
 
 import asyncio
 import logging
@@ -10,7 +10,11 @@ from aiohttp import web
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.stream.app import Runner
-from churnwatch.stream.health import health_routes
+from churnwatch.stream.desk.access import NO_TOKEN, guard, is_loopback
+from churnwatch.stream.desk.routes import desk_routes
+from churnwatch.stream.desk.service import DeskService
+from churnwatch.stream.desk.settings import DeskSettings
+from churnwatch.stream.health import OPEN_PATHS, health_routes
 from churnwatch.stream.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -18,35 +22,45 @@ log = logging.getLogger(__name__)
 DEFAULT_PORT = 6066
 
 
+def parse_address(address: str | None) -> tuple[str, int]:
+    host, _, port = (address or str(DEFAULT_PORT)).rpartition(":")
+    if not port.isdecimal() or int(port) > 65_535:
+        raise ChurnwatchError(f"Write --web as HOST:PORT, not {address!r}.")
+    return host or "127.0.0.1", int(port)
+
+
 @asynccontextmanager
 async def serving(worker: Worker, address: str | None) -> AsyncIterator[tuple[Runner, str]]:
     """A runner that SIGINT and SIGTERM stop, and the URL of its web server."""
+    (host, port), desk = parse_address(address), DeskSettings.of(worker.settings)
     runner = Runner(worker)
+    service = DeskService(runner)
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(stop_signal, runner.stop)
-    app = web.Application()
+        asyncio.get_running_loop().add_signal_handler(stop_signal, service.stop)
+    app = web.Application(middlewares=[guard(host, desk.token, OPEN_PATHS)])
     app.add_routes(health_routes(worker))
-    server = web.AppRunner(app, access_log=None)
+    if desk.token or is_loopback(host):
+        app.add_routes(desk_routes(service, desk))
+    else:
+        log.warning("%s Metrics and probes are served.", NO_TOKEN)
+    server = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await server.setup()
     try:
-        yield runner, await _listen(server, address)
+        async with service.running():
+            await _listen(server, host, port, insist=bool(address))
+            yield runner, f"http://{host}:{server.addresses[0][1]}"
     finally:
         await server.cleanup()
 
 
-async def _listen(server: web.AppRunner, address: str | None) -> str:
-    host, _, port = (address or f"127.0.0.1:{DEFAULT_PORT}").rpartition(":")
-    if not port.isdigit() or int(port) > 65_535:
-        raise ChurnwatchError(f"Write --web as HOST:PORT, not {address!r}.")
-    host = host or "127.0.0.1"
+async def _listen(server: web.AppRunner, host: str, port: int, *, insist: bool) -> None:
     try:
-        await web.TCPSite(server, host.strip("[]"), int(port)).start()
+        await web.TCPSite(server, host.strip("[]"), port).start()
     except OSError as error:
-        if address:
-            raise ChurnwatchError(f"Can't listen on {address}: {error.strerror}. Choose another with --web.") from None
+        if insist:
+            raise ChurnwatchError(f"Can't listen on {host}:{port}: {error.strerror}. Choose another --web.") from None
         # Another worker on this machine has the usual port.
         await web.TCPSite(server, host, 0).start()
-    return f"http://{host}:{server.addresses[0][1]}"
 
 
 async def serve(worker: Worker, address: str | None) -> None:

@@ -16,9 +16,9 @@ def command(settings: Settings, models: Path, web: str | None, log_level: str, l
     """Score live events from Kafka and send retention alerts."""
     import asyncio
 
-    from churnwatch.stream.logs import configure_logging
+    from churnwatch.stream.logs import worker_log
     from churnwatch.stream.serve import serve
     from churnwatch.stream.startup import prepare_worker
 
-    configure_logging(log_level, log_json)
-    asyncio.run(serve(prepare_worker(settings, models), web))
+    with worker_log(log_level, log_json):
+        asyncio.run(serve(prepare_worker(settings, models), web))
