@@ -81,6 +81,11 @@ def _quality(alerts: Records, outcomes: Outcomes, days: Sequence[int], people: M
     groups = np.concatenate([person[judged], churner])
     unknown = [Estimate(np.nan, np.nan, np.nan)] * 4
     precision, ratio, recall, warning = bootstrap(figures, np.ones(len(groups)), groups) if len(groups) else unknown
+    if precision.value in (0, 1):
+        precision = _all_or_none(precision.value, len(right))
+        ratio = Estimate(*(share / float(predicted.mean()) for share in msgspec.structs.astuple(precision)))
+    if recall.value in (0, 1):
+        recall = _all_or_none(recall.value, len(churner))
     lengths, counts = np.unique(warnings, return_counts=True)
     return AlertQuality(
         alerts=int(in_period.sum()),
@@ -94,6 +99,12 @@ def _quality(alerts: Records, outcomes: Outcomes, days: Sequence[int], people: M
         warning_days=warning,
         warnings=dict(zip(lengths.tolist(), counts.tolist(), strict=True)),
     )
+
+
+def _all_or_none(share: float, cases: int) -> Estimate:
+    """Resampling cases that all agree gives an interval of no width, so this is the exact binomial one."""
+    bound = 0.025 ** (1 / cases)
+    return Estimate(share, bound, 1.0) if share else Estimate(share, 0.0, 1 - bound)
 
 
 def _earliest(keys: Days, days: Days, wanted: Days) -> Days:

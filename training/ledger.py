@@ -1,6 +1,5 @@
 """Works out outcomes from the moments of a fold."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,25 +10,12 @@ from numpy.typing import NDArray
 from churnwatch.features.events import Events, Kind, is_activity
 from churnwatch.features.fold import Fold
 from churnwatch.features.moments import Moments
-from churnwatch.features.schema import Attributes
+from churnwatch.features.payment import says_prepaid
 from churnwatch.features.spec import DAYS, FeatureSpec
 from churnwatch.training.labels import STAYED, Days, Definition, Mask, Outcomes, Spans, persons
 
 _WHOLE_DAY_MS = 22 * 3_600_000  # a history's last day counts if its records reach this hour
 _FLUSH_EVENTS = 500_000
-_PAYMENTS = {"prepaid": True, "prepay": True, "payg": True, "payasyougo": True, "postpaid": False, "postpay": False}
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-def says_prepaid(attributes: Attributes) -> bool | None:
-    """Any attribute may have the value prepaid or postpaid, or that name and a value such as true."""
-    for name, value in attributes.items():
-        name, value = (re.sub(r"is_|[\W_]", "", str(word).lower()) for word in (name, value))
-        if value in _PAYMENTS:
-            return _PAYMENTS[value]
-        if name in _PAYMENTS and value in _TRUTHS:
-            return _PAYMENTS[name] == _TRUTHS[value]
-    return None
 
 
 class Ledger:

@@ -65,6 +65,7 @@ def test_figures_of_a_story_that_can_be_followed_by_hand():
     assert overall.warnings == {-3: 1, 6: 1}
     precisions = {name: part.precision.value for name, part in verdict.parts.items()}
     assert precisions == {"event": 0.5, "silence": 1, "prepaid": 1, "postpaid": 0.5}
+    assert f"{verdict.parts['silence'].precision:.1%}" == "100.0% (2.5% to 100.0%)"
 
 
 def test_other_budgets_are_caps_too():

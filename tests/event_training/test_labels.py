@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from churnwatch.features.events import subscriber_keys
+from churnwatch.features.payment import says_prepaid
 from churnwatch.features.settings import Settings
 from churnwatch.features.spec import FeatureSpec
-from churnwatch.training.ledger import says_prepaid
 from churnwatch.training.rows import labelled_rows
 
 SETTINGS = Settings(horizon_days=5, inactive_days=6, max_silent_days=3, partitions=1, cooldown_days=2)
