@@ -7,7 +7,7 @@ from statistics import median
 
 import click
 
-from benchmarks.chaos.inputs import simulate_and_train
+from benchmarks.chaos.inputs import simulated_history, trained_models, with_models
 from benchmarks.processes import running_workers, wait_for
 from churnwatch.features.files import History
 from churnwatch.features.settings import Settings
@@ -24,9 +24,11 @@ _MOST_GROWTH = 0.05
 @click.command()
 @click.option("--minutes", default=30.0, show_default=True)
 @click.option("--subscribers", default=3000, show_default=True, help="Simulated for 180 days.")
-def main(minutes: float, subscribers: int) -> None:
+@with_models
+def main(minutes: float, subscribers: int, models: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="churnwatch-soak-") as folder, Kafka() as kafka, Redis() as redis:
-        history_folder, models = simulate_and_train(Path(folder), subscribers, days=180, seed=1)
+        history_folder = simulated_history(Path(folder), subscribers, days=180, seed=1)
+        models = models or trained_models(Path(folder))
         settings = Settings(broker=kafka.address, redis=redis.url, clock="event")
         history, client, seconds = History(history_folder, settings), connect(settings), minutes * 60
         samples: list[tuple[float, ...]] = []

@@ -6,7 +6,9 @@ fetch loop instead. Every private name of Faust and aiokafka that churnwatch use
 
 import asyncio
 import logging
+import weakref
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ import aiokafka
 import faust
 import numpy as np
 from aiokafka import TopicPartition
+from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as driver
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our own log
 
 _REBALANCE_TIMEOUT_MS = 30_000
+_MOST_UNPACKED_BYTES, _SAMPLE_RECORDS = 16 << 20, 64
 
 
 class Fetch(NamedTuple):
@@ -35,12 +39,23 @@ def _as_it_is(place: TopicPartition, record: Any) -> Any:
     return record
 
 
+def _take_some(result: Any, max_records: None) -> list[Any]:
+    """A small fetch of compressed records may unpack to gigabytes. What is not taken stays for the next call."""
+    taken, size = [], 0
+    while size < _MOST_UNPACKED_BYTES and result.has_more():
+        if part := FetchResult.getall(result, _SAMPLE_RECORDS):
+            taken += part
+            size += _SAMPLE_RECORDS * len(part[-1].value or b"")
+    return taken
+
+
 class _RawResults(dict):
     """aiokafka's buffer of fetch results, told not to copy each record into a dataclass, which costs a microsecond."""
 
     def __setitem__(self, place: TopicPartition, result: Any) -> None:
         if records := getattr(result, "_partition_records", None):
             records._consumer_record = _as_it_is
+            result.getall = partial(_take_some, weakref.proxy(result))
         super().__setitem__(place, result)
 
 

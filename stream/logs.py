@@ -9,6 +9,8 @@ import msgspec
 
 from churnwatch.features.errors import ChurnwatchError
 
+_SILENT = logging.CRITICAL + 1  # librdkafka calls it fatal when another worker takes a partition
+
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
@@ -30,7 +32,7 @@ def configure_logging(level: str = "info", as_json: bool = False) -> None:
     logging.basicConfig(level=logging.INFO if level == "debug" else logging.CRITICAL, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("churnwatch").setLevel(level.upper())
-    logging.getLogger("churnwatch.librdkafka").setLevel(logging.DEBUG if level == "debug" else logging.CRITICAL)
+    logging.getLogger("churnwatch.librdkafka").setLevel(logging.DEBUG if level == "debug" else _SILENT)
 
 
 @contextmanager

@@ -37,7 +37,6 @@ from churnwatch.stream.watcher import Command, WatcherFactory
 log = logging.getLogger(__name__)
 
 _HEARTBEAT_S = 1.0  # an idle owner still checks that Redis has its state
-_MOST_UNSENT_ENTRIES = 200
 
 
 class Partition:
@@ -113,7 +112,7 @@ class Partition:
         return self._remembered is not None
 
     def wanted(self) -> Offsets:
-        return self.intake.wanted() if self.sender.unsent < _MOST_UNSENT_ENTRIES else {}
+        return {} if self.sender.is_full else self.intake.wanted()
 
     def process(self, ends: Offsets, models: Models) -> None:
         """Take in all that the merge releases."""

@@ -16,11 +16,16 @@ from churnwatch.stream.trail import Offsets
 
 _TRANSACTION_TIMEOUT_MS = 60_000
 _MOST_MESSAGES_A_TRANSACTION = 50_000
+_MOST_UNSENT_ENTRIES, _MOST_UNSENT_BYTES = 200, 32 << 20
 
 
 class OutboxEntry(msgspec.Struct):
     offsets: Offsets
     messages: list[Outgoing]
+
+    @property
+    def size(self) -> int:
+        return sum(len(message.value or b"") for message in self.messages)
 
 
 class Sender:
@@ -41,6 +46,7 @@ class Sender:
         self._producer.init_transactions(TIMEOUT_S)
         self._queue: queue.SimpleQueue[tuple[OutboxEntry, Callable[[], None] | None] | None] = queue.SimpleQueue()
         self._queued = self.sent = 0
+        self._queued_bytes = self._sent_bytes = 0
         self._error: Exception | None = None
         self._closed = False
         threading.Thread(target=self._run, name=f"churnwatch-sender-{partition}", daemon=True).start()
@@ -52,8 +58,13 @@ class Sender:
             raise self._error
         return self._queued - self.sent
 
+    @property
+    def is_full(self) -> bool:
+        return self.unsent >= _MOST_UNSENT_ENTRIES or self._queued_bytes - self._sent_bytes > _MOST_UNSENT_BYTES
+
     def send(self, entry: OutboxEntry, on_sent: Callable[[], None] | None = None) -> None:
         self._queued += 1
+        self._queued_bytes += entry.size
         self._queue.put((entry, on_sent))
 
     def drain(self, timeout_s: float) -> None:
@@ -81,6 +92,7 @@ class Sender:
                     batch.append(more)
                     messages += len(more[0].messages)
                 self._transact([entry for entry, _ in batch])
+                self._sent_bytes += sum(entry.size for entry, _ in batch)
                 self.sent += len(batch)
                 for _, on_sent in batch:
                     if on_sent:

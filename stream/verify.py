@@ -143,8 +143,7 @@ class _Verifier:
             keys = subscriber_keys(suspects)
             by_event_clock, by_wall_clock = _rows(kept, keys), _rows(kept, keys, yesterday)
             for wanted in list(suspects):
-                view = read_view(self.redis, self.settings, wanted)
-                view = view and view | {"churn_probability": None}
+                view = self._view(wanted)
                 if view in (by_event_clock.get(wanted), by_wall_clock.get(wanted)):
                     del suspects[wanted]
                 else:
@@ -163,6 +162,13 @@ class _Verifier:
         if moving := len(suspects) - len(still):
             why = "wait while the workers have a backlog" if behind else "kept changing"
             self.report.not_compared.append(f"Partition {partition}: {moving:,} views {why}.")
+
+    def _view(self, subscriber_id: str) -> Row | None:
+        try:
+            view = read_view(self.redis, self.settings, subscriber_id)
+            return None if view is None else view | {"churn_probability": None}
+        except (msgspec.DecodeError, TypeError):
+            return {}
 
     def _lag(self) -> int:
         return sum(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.chaos.inputs import simulate_and_train
+from benchmarks.chaos.inputs import simulated_history, trained_models, with_models
 from benchmarks.chaos.run import run_chaos
 
 
@@ -14,10 +14,11 @@ from benchmarks.chaos.run import run_chaos
 @click.option("--faults", default=200, show_default=True)
 @click.option("--subscribers", default=13_000, show_default=True, help="Each has about 400 events.")
 @click.option("--seed", default=1, show_default=True, help="Fixes the history and the faults, but not their timing.")
-def main(faults: int, subscribers: int, seed: int) -> None:
+@with_models
+def main(faults: int, subscribers: int, seed: int, models: Path | None) -> None:
     folder = Path(tempfile.mkdtemp(prefix="churnwatch-chaos-"))
     click.echo(f"The workers' logs are in {folder}, which stays if the run fails.", err=True)
-    history, models = simulate_and_train(folder, subscribers, days=90, seed=seed)
+    history, models = simulated_history(folder, subscribers, days=90, seed=seed), models or trained_models(folder)
     result = run_chaos(history, models, folder, faults, seed)
     for name, count in sorted(result.faults.items()):
         click.echo(f"{count:>10,}  {name}")

@@ -51,7 +51,7 @@ def found_live(settings: Settings) -> dict[str, Counter[Any]]:
     }
     letters = found[DEAD_LETTERS].elements()
     found[DEAD_LETTERS] = Counter(msgspec.json.decode(letter, type=DeadLetter).value for letter in letters)
-    found["views"] = Counter(redis.mget(list(set(redis.scan_iter(view_key(settings, "*"), count=10_000)))))
+    found["views"] = Counter(map(redis.get, set(redis.scan_iter(view_key(settings, "*"), count=10_000))))
     for name in ("applied", "repeats", "refused"):
         found[name] = Counter(records=sum(getattr(read_progress(redis, settings, p), name) for p in partitions))
     return found

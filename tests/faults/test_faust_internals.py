@@ -1,0 +1,70 @@
+"""stream/faust_batches.py leans on private names. An upgrade that moves one must fail here, not in silence."""
+
+import asyncio
+import gc
+import inspect
+
+import pytest
+from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
+from aiokafka.errors import GroupAuthorizationFailedError
+from cluster import produce, wait_until_done
+from faust.transport.drivers import aiokafka as driver
+from in_process import story
+
+from churnwatch.features.errors import ChurnwatchError
+from churnwatch.stream import app, faust_batches
+from churnwatch.stream.startup import prepare_worker
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "names"),
+    [
+        (driver.AIOKafkaConsumerThread, faust_batches._ConsumerThread, ["_create_worker_consumer", "on_start"]),
+        (
+            driver.Consumer,
+            faust_batches.BatchConsumer,
+            ["_new_consumer_thread", "_wait_next_records", "perform_seek", "verify_event_path"],
+        ),
+    ],
+)
+def test_each_override_still_overrides_something_of_the_same_shape(theirs, ours, names):
+    for name in names:
+        original, override = getattr(theirs, name), vars(ours)[name]
+        assert list(inspect.signature(original).parameters) == list(inspect.signature(override).parameters), name
+        assert inspect.iscoroutinefunction(original) == inspect.iscoroutinefunction(override), name
+
+
+def test_the_attributes_that_are_replaced_are_still_the_ones_in_use():
+    assert "self._consumer_record(" in inspect.getsource(PartitionRecords)
+    assert "self._partition_records" in inspect.getsource(FetchResult.getall)
+
+
+def test_a_live_consumer_gives_raw_records_stays_in_its_group_and_reports_a_group_error(settings, models, monkeypatch):
+    kinds, columns = set(), faust_batches._columns
+    monkeypatch.setattr(
+        faust_batches, "_columns", lambda found, at: kinds.update(map(type, found)) or columns(found, at)
+    )
+    monkeypatch.setattr(app, "aiokafka_options", lambda _: {"max_poll_interval_ms": 8000})  # not five minutes
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
+    produce(settings, story(0, 5))
+
+    async def scenario():
+        runner = app.Runner(prepare_worker(settings, models))
+        running = asyncio.create_task(runner.run())
+        try:
+            await asyncio.to_thread(wait_until_done, settings)
+            await asyncio.sleep(9)
+            assert runner.worker.cluster.workers() == 1
+            thread = runner.app.consumer._thread
+            thread.thread_loop.call_soon_threadsafe(
+                thread._consumer._coordinator._push_error_to_user, GroupAuthorizationFailedError()
+            )
+            await asyncio.wait([running], timeout=60)
+        finally:
+            runner.stop()
+            await running
+
+    with pytest.raises(ChurnwatchError, match="Kafka stopped the worker: GroupAuthorizationFailedError"):
+        asyncio.run(scenario())
+    assert kinds and "ConsumerRecord" not in {kind.__name__ for kind in kinds}

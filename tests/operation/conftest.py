@@ -1,0 +1,1 @@
+from fault_fixtures import *  # noqa: F403
