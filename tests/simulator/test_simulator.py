@@ -83,6 +83,11 @@ def test_the_base_is_steady(truth):
     assert ((truth.joining_day <= 89) & (truth.leaving_day() > 89)).sum() == pytest.approx(8000, rel=0.04)
 
 
+def test_more_events_a_day_do_not_drive_people_away():
+    heavy = simulate(Scenario(subscribers=500, days=60, events_per_day=50))
+    assert 0.03 < np.isfinite(heavy.leaving_day()).mean() < 0.12
+
+
 def test_the_observable_probability_foretells_leaving_and_each_cause_raises_it(truth):
     leaving = truth.leaving_day()
     present = (truth.joining_day <= 55) & (leaving > 55)

@@ -9,6 +9,7 @@ import numpy as np
 from churnwatch.features.errors import ChurnwatchError
 
 DAY_S = 86_400
+USUAL_EVENTS_PER_DAY = 5.0
 DEFAULT_START = date(2020, 1, 1)
 
 
@@ -39,7 +40,7 @@ class Scenario:
     subscribers: int = 5_000
     days: int = 180
     seed: int = 0
-    events_per_day: float = 5.0
+    events_per_day: float = USUAL_EVENTS_PER_DAY
     start: date = DEFAULT_START
     shift: Shift | None = None
     offer: Offer | None = None

@@ -18,7 +18,7 @@ from churnwatch.training.simulator import hazard
 from churnwatch.training.simulator.accounts import AccountDay
 from churnwatch.training.simulator.hazard import Floats, Grievances
 from churnwatch.training.simulator.population import MONTHLY_FEES, Population
-from churnwatch.training.simulator.scenario import DAY_S, Scenario, Shift
+from churnwatch.training.simulator.scenario import DAY_S, USUAL_EVENTS_PER_DAY, Scenario, Shift
 from churnwatch.training.simulator.tickets import draw_tickets
 from churnwatch.training.simulator.usage import draw_usage, seconds_of_day
 
@@ -87,6 +87,8 @@ class World:
                 np.bincount(complainers, minlength=people.size),
             ]
         )
+        # With more records, each drop and fee must matter less, or the whole base would leave.
+        grievances[:2] = grievances[:2] * min(USUAL_EVENTS_PER_DAY / self.scenario.events_per_day, 1)
         self._grievances.add_day(*grievances)
         tables: dict[Topic, pa.Table] = {
             "accounts": self._accounts(random, day, present, counts),
