@@ -73,7 +73,8 @@ def test_a_former_owner_can_change_neither_the_state_nor_for_long_a_view(setting
     stale = former.worker.partitions[0]
     stale.scorer.fold.subscribers.changed[:] = 1
     with pytest.raises(Fenced):
-        stale.view.refresh(former.worker.models.churn, hurry=True)
+        while stale.view.refresh(former.worker.models.churn, hurry=True):
+            pass
     before = redis_contents(settings)
     former.step()
     assert "another worker has taken it" in former.worker.trouble[0]
