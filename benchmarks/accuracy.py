@@ -22,6 +22,7 @@ from churnwatch.features.spec import to_ms
 from churnwatch.stream.churn_model import ChurnModel
 from churnwatch.training.backtest import Backtest, BacktestResult
 from churnwatch.training.backtest_report import backtest_text
+from churnwatch.training.fit import fit_churn
 from churnwatch.training.from_events import train
 from churnwatch.training.metrics import evaluate
 from churnwatch.training.rows import Rows, labelled_rows
@@ -97,6 +98,15 @@ def cdnow(path: Path, method: str) -> None:
     earlier = pd.concat(_customers_at(purchases, at) for at in pd.date_range("1997-07", "1997-10", freq="MS", tz="UTC"))
     logistic = LogisticRegression().fit(earlier.drop(columns="churned"), earlier["churned"])
     scores = {"logistic regression": logistic.decision_function(tested.drop(columns="churned"))}
+    inputs = earlier.columns.drop("churned")
+    on_table = fit_churn(
+        earlier[inputs].to_numpy("f4"),
+        earlier["churned"].to_numpy(),
+        list(inputs),
+        method=method,
+        groups=earlier.index.factorize()[0],
+    )
+    scores["churnwatch, same table"] = on_table.predict(tested[inputs].to_numpy("f4"))
 
     events = purchases[purchases["time"] < CDNOW_TEST].assign(
         kind="recharge", event_id=lambda rows: rows.index.map(str)
@@ -107,10 +117,10 @@ def cdnow(path: Path, method: str) -> None:
         model = ChurnModel(train(history, CDNOW_SETTINGS, method=method).bundle)
         rows = feature_rows(history, CDNOW_SETTINGS, to_ms(CDNOW_TEST))
     served = model.score_table(pd.DataFrame.from_dict(rows, orient="index").loc[tested.index])
-    scores |= {"recency only": tested["recency"], "churnwatch": served}
+    scores |= {"recency only": tested["recency"], "churnwatch, events": served}
     click.echo(f"{len(tested):,} customers, of whom {tested['churned'].sum():,} churned")
     for name, score in scores.items():
-        click.echo(f"AUC, {name:<21}{evaluate(tested['churned'], score).auc}")
+        click.echo(f"AUC, {name:<24}{evaluate(tested['churned'], score).auc}")
 
 
 def _customers_at(purchases: pd.DataFrame, at: pd.Timestamp) -> pd.DataFrame:

@@ -25,6 +25,7 @@ _UNSPACED_SCRIPTS = (
     (0x20000, 0x323AF),  # rare Han
 )
 _TERMS_PER_CHARACTER = 6  # an upper bound: a word, a phrase and four pieces
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _SLICE = re.compile(r".{1,64}[\u0300-\u036f\u3099\u309a\uff9e\uff9f]{0,4}", re.DOTALL)  # keeps a letter's accents
 _SEED, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x9E3779B97F4A7C15)
 
@@ -47,7 +48,7 @@ class TermRows(NamedTuple):
 
 
 def normalise(text: str) -> str:
-    """Fold case and full-width forms."""
+    """Fold case, full-width forms and curly quotes."""
     if text.isascii():
         return text[:MAX_TEXT_LENGTH].lower()
     # In slices, because NFKC is quadratic in a run of accents, and can turn one ligature into 18 letters.
@@ -56,7 +57,7 @@ def normalise(text: str) -> str:
         folded += unicodedata.normalize("NFKC", piece[0]).casefold()
         if len(folded) >= MAX_TEXT_LENGTH:
             break
-    return folded[:MAX_TEXT_LENGTH]
+    return folded[:MAX_TEXT_LENGTH].translate(_STRAIGHT_QUOTES)
 
 
 def distinct_terms(text: str) -> NDArray[np.uint64]:

@@ -63,3 +63,7 @@ def test_unknown_words_dilute_known_ones():
     vocabulary = Vocabulary.from_bytes(Vocabulary.fit(["bill", "bill", "signal"]).to_bytes())
     alone, diluted = term_matrix(vocabulary, ["bill", "счёт за телефон bill"]).toarray()
     assert 0 < diluted.sum() < alone.sum() / 2
+
+
+def test_curly_quotes_read_as_straight_ones():
+    assert normalise("Can’t call “home”") == normalise('Can\'t call "home"')
