@@ -19,7 +19,7 @@ from benchmarks import latency, worker
 from benchmarks.load import Load, default_models
 from benchmarks.peers import check, measure
 from benchmarks.peers.report import LATENCY, Results
-from benchmarks.peers.systems import PEERS
+from benchmarks.peers.systems import PEERS, VARIANTS
 from benchmarks.processes import servers
 from churnwatch.features.settings import Settings
 
@@ -36,28 +36,16 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=60, help="timed for each system; 0 only checks the peers' scores (60)")
     add("--runs", type=int, default=3, help="of each system and shape; medians are reported (3)")
     add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the first gives the JSON's events_per_second")
-    add(
-        "--systems", nargs="+", choices=(*SYSTEMS, "faust-unbatched"), default=SYSTEMS, help="churnwatch-2: two workers"
-    )
+    add("--systems", nargs="+", choices=(*SYSTEMS, *VARIANTS), default=SYSTEMS, help="churnwatch-2: two workers")
     add("--events", type=int, help="records of each shape, which churnwatch takes whole (200,000 x (seconds + 15))")
     add("--latency-seconds", type=float, default=30, help="for each system, once; 0 leaves latency out (30)")
     add("--latency-rate", type=int, default=1000, help="events a second (1000)")
-    add("--tune", nargs="+", default=[], metavar="PEER.FIELD=NUMBER", help="see job.py: kafka-streams.threads=1")
+    add("--prepare", action="store_true", help="only install the peers, train the models and build the seeds")
     add("--models", type=Path, help="a churn bundle or a models folder (the default models, trained once)")
     add("--out", type=Path, default=Path("build/bench.json"))
     options = parser.parse_args()
-    warm_up_s = PEERS["kafka-streams"].tuning["warm_up_s"]
+    warm_up_s = max(peer.tuning.get("warm_up_s", 0) for peer in PEERS.values())
     options.events = options.events or int(_RECORDS_A_SECOND * (options.seconds + warm_up_s))
-    commit_s = min(PEERS["kafka-streams"].tuning["commit_s"], options.seconds or 1)
-    tuning: dict[str, dict[str, Any]] = {name: {} for name in PEERS} | {"kafka-streams": {"commit_s": commit_s}}
-    for change in options.tune:
-        try:
-            name, number = change.split("=")
-            peer, field = name.split(".")
-            tuning[peer][field] = msgspec.json.decode(number)
-        except (ValueError, KeyError):
-            parser.error(f"--tune takes PEER.FIELD=NUMBER, such as kafka-streams.threads=1, not {change}")
-    options.tune = tuning
     return options
 
 
@@ -92,7 +80,8 @@ def run_shape(shape: str, settings: Settings, options: argparse.Namespace, resul
             return worker.measure(load, settings, models, options.events, WORKERS[system])
         if system == "floor":
             return measure.floor(settings)
-        return measure.throughput(system, load, settings, models, expected(), options.seconds, **options.tune[system])
+        peer, tuning = system.partition(".")[0], VARIANTS.get(system, {})
+        return measure.throughput(peer, load, settings, models, expected(), options.seconds, **tuning)
 
     # Systems take turns, so that a slow spell of the machine falls on all of them.
     for system in list(options.systems) * options.runs:
@@ -105,13 +94,17 @@ def run_latency(settings: Settings, options: argparse.Namespace, results: Result
         if system == "churnwatch":
             record(results, LATENCY, system, functools.partial(latency.measure, *arguments))
         elif system in PEERS:
-            action = functools.partial(measure.latency, system, *arguments, **options.tune[system])
-            record(results, LATENCY, system, action)
+            record(results, LATENCY, system, functools.partial(measure.latency, system, *arguments))
 
 
 def main() -> int:
     options = parse_options()
     options.models = options.models or default_models()
+    if options.prepare:
+        for name in PEERS.keys() & {system.partition(".")[0] for system in options.systems}:
+            PEERS[name].command()
+            PEERS[name].seed(Load(options.subscribers), Settings().partitions)
+        return 0
     results = Results(options.out, vars(options))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -24,7 +24,7 @@ class Job(msgspec.Struct, kw_only=True):
     batch_wait_ms: int = 5
     threads: int = 1
     cache_mb: int = 1536
-    warm_up_s: float = 5
+    warm_up_s: float = 10
     commit_s: float = 5
 
 

@@ -15,7 +15,7 @@ from benchmarks.latency import WARM_UP_S, alerting_threshold, paced_latencies
 from benchmarks.load import Load
 from benchmarks.peers.check import Reference, compare
 from benchmarks.peers.subscriber import decode
-from benchmarks.peers.systems import ALERTS, PeerProcess, running
+from benchmarks.peers.systems import ALERTS, PEERS, PeerProcess, running
 from churnwatch.features.settings import Settings
 from churnwatch.stream.cluster import read_to_end, reader
 from churnwatch.stream.kafka import TIMEOUT_S, delete_topics, partition_counts
@@ -49,6 +49,8 @@ def throughput(
 ) -> dict[str, Any]:
     """With no `seconds`, the peer takes in the whole topic and is only checked."""
     checked = {"threshold": expected.threshold, "checked_before": expected.checked_before}
+    if PEERS[name].tuning.get("commit_s", 0) > seconds:
+        tuning = {"commit_s": max(seconds, 1)} | tuning
     with running(name, load, settings, models, **checked | tuning) as peer:
         idle_bytes, ends = _resident_bytes(peer.pid), _end_offsets(settings)
         if seconds:
@@ -70,7 +72,7 @@ def throughput(
 def _timed(peer: PeerProcess, settings: Settings, ends: np.ndarray, seconds: float) -> tuple[dict[str, float], Commit]:
     """From the commit that ends the warm-up to the one nearest to `seconds` later."""
     job, partitions = peer.job, list(range(settings.partitions))
-    warm = time.monotonic() + 0.8 * job.warm_up_s
+    warm = time.monotonic() + job.warm_up_s / 2  # the peer's own clock started before it was ready
     # Threads commit at different times, so then each partition is timed by its own commits.
     groups = [[partition] for partition in partitions] if job.threads > 1 else [partitions]
     spans: list[list[Commit]] = [[] for _ in groups]
@@ -98,9 +100,7 @@ def _timed(peer: PeerProcess, settings: Settings, ends: np.ndarray, seconds: flo
     return {"events_per_second": rate, "cpu_us_per_event": cores / rate * 1e6, "seconds": elapsed}, commit
 
 
-def latency(
-    name: str, load: Load, settings: Settings, models: Path, rate: int, seconds: float, **tuning: Any
-) -> dict[str, Any]:
+def latency(name: str, load: Load, settings: Settings, models: Path, rate: int, seconds: float) -> dict[str, Any]:
     """The peer as it is tuned for throughput, but committing often, which keeps each pause short."""
     settings = msgspec.structs.replace(settings, topic_prefix=f"latency-{name}.")
     fields = {"threshold": alerting_threshold(load, settings, models, rate), "warm_up_s": 2, "commit_s": 2}
@@ -108,7 +108,7 @@ def latency(
     warm_up = max(min(before_paced, _LATENCY_WARM_UP_EVENTS), 1)
     try:
         load.produce(settings, warm_up)
-        with running(name, load, settings, models, **tuning | fields) as peer:
+        with running(name, load, settings, models, **fields) as peer:
             next(commit for commit in commits(peer, settings) if commit.offsets.sum() >= warm_up)
             return paced_latencies(load, settings, rate, seconds, ALERTS)
     finally:

@@ -57,11 +57,13 @@ class Results:
 
     def save(self) -> None:
         medians = {shape: self.medians(shape) for shape in self.runs}
-        first = medians.get(self.options["shapes"][0], {})
+        best: Figures = {}
+        for system, figures in medians.get(self.options["shapes"][0], {}).items():
+            if rate := figures.get("events_per_second"):
+                name = system.partition(".")[0]
+                best[name] = max(rate, best.get(name, 0))
         content = {
-            "events_per_second": {
-                system: figures["events_per_second"] for system, figures in first.items() if "seconds" in figures
-            },
+            "events_per_second": best,
             "medians": medians,
             "runs": self.runs,
             "failures": self.failures,

@@ -119,9 +119,6 @@ PEERS = {
         _seed_redis,
         {"batch": 1000, "batch_wait_ms": 10, "commit_s": 2.8},
     ),
-    "faust-unbatched": Peer(
-        lambda: _python(sys.executable, "faust_app"), seeds.arrays, _seed_redis, {"batch": 1, "commit_s": 2.8}
-    ),
     "quix": Peer(
         lambda: _python(_quix_python(), "quix_app"),
         lambda load, partitions: _databases("quix", load, partitions),
@@ -134,6 +131,12 @@ PEERS = {
         _seed_kafka_streams,
         {"threads": 2, "warm_up_s": 15, "commit_s": 30},
     ),
+}
+# Other tunings, as PEER.VARIANT. Where one is measured and wins, it is the peer's figure in the JSON.
+VARIANTS = {
+    "faust.unbatched": {"batch": 1},
+    "kafka-streams.uncached": {"cache_mb": 0},
+    "kafka-streams.1-thread": {"threads": 1},
 }
 
 

@@ -77,7 +77,7 @@ public final class Main {
 
   /** One block cache for all stores, larger memtables, and compression for the rings alone: ids don't shrink. */
   public static final class RocksTuning implements RocksDBConfigSetter {
-    private static final Cache BLOCKS = new LRUCache(1L << 30);
+    private static final Cache BLOCKS = new LRUCache(2L << 30);
 
     @Override
     public void setConfig(String store, Options options, Map<String, Object> configs) {
