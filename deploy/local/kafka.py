@@ -103,7 +103,7 @@ class Kafka(Server):
             try:
                 wait_until(lambda: self.ready_line in log.read_bytes() or controller.poll(), "Kafka did not start")
                 with contextlib.suppress(SetupError):  # a broker killed as it started is fenced already
-                    wait_until(lambda: b"Fencing broker" in log.read_bytes(), "", 20)
+                    wait_until(lambda: b"Fencing broker" in log.read_bytes(), "", 150)
             finally:
                 controller.terminate()
 
