@@ -12,7 +12,7 @@ MAX_LEVELS = 2000
 MIN_LEVEL_ROWS = 5
 # A column is of a kind when this share of its values is, so one stray word does not turn numbers into categories.
 MIN_SHARE_OF_KIND = 0.9
-BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-", "."])
+BLANKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "?", "-"])
 TRUTHS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 
 
@@ -95,9 +95,9 @@ class TableInputs(msgspec.Struct, frozen=True):
 
 
 def distinct_words(values: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
-    """Each row's index into a list of spellings that ignore case, padding and a trailing `.0`. Missing is ""."""
+    """Each row's index into spellings that ignore case, width, padding and a last `.` or `.0`; missing is ""."""
     codes, distinct = pd.factorize(values.astype("string").fillna(""))
-    words = pd.Series(distinct).str.strip().str.lower()
+    words = pd.Series(distinct).str.normalize("NFKC").str.strip().str.lower().str.removesuffix(".")
     return codes, words.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
 
 

@@ -21,7 +21,8 @@ from churnwatch.training.table_rows import table_rows
 def train_from_table(source: Path, out: Path, settings: Settings, choices: ColumnChoices, **options: Any) -> str:
     """Returns a summary to print. `options` are those of `fit_churn`."""
     frame = read_table(source, settings, text=[name for name in (choices.label, choices.id_column) if name])
-    table = table_rows(frame, choices)
+    # Sorted, so that the order of the file's columns does not change the model.
+    table = table_rows(frame.sort_index(axis=1), choices)
     sample = table.sample
     size = (
         f"{len(sample):,} rows, {sample.labels.sum():,} of them churners ({sample.churn_rate:.1%}), "

@@ -95,8 +95,7 @@ def find_column(frame: pd.DataFrame, name: str, role: str) -> str:
 def read_labels(values: pd.Series, churn_values: Sequence[str]) -> NDArray[np.float64]:
     """1 for churn, 0 for staying, and NaN for a blank."""
     codes, words = distinct_words(values)
-    words = words.str.removesuffix(".")
-    chosen = set(distinct_words(pd.Series(churn_values))[1].str.removesuffix("."))
+    chosen = set(distinct_words(pd.Series(churn_values))[1])
     blank = words.isin(BLANKS - chosen - {"none"})
     found = sorted(set(words[~blank]))
     where = f"The label column {values.name!r}"

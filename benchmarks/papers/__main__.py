@@ -19,7 +19,7 @@ PARTS = ("auto", "methods", "fisher-risk", "rwbc", "iga-bp", "swa-dnn", "complai
 @click.option(
     "--imbens-python",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A Python with imbalanced-ensemble, for four more of rwbc's baselines.",
+    help="A Python with imbalanced-ensemble, for five more of rwbc's baselines.",
 )
 def main(parts: tuple[str, ...], data: Path, tables: tuple[str, ...], repeats: int, imbens_python: Path | None) -> None:
     """Print Markdown tables for PARTS, or for all of them. The folder --data holds tables/ and text/."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier, RUSBoostClassifier
+from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
 
 from benchmarks.papers.tables import TABLES, compare, filled, fitted, print_table
 from churnwatch.training.methods.fisher_members import MEMBERS
@@ -15,7 +15,8 @@ from churnwatch.training.methods.fisher_risk import FisherRiskEnsemble
 from churnwatch.training.methods.rwbc import RWBC
 from churnwatch.training.methods.sample import Sample
 
-IMBENS_BASELINES = ("BalanceCascade", "SelfPacedEnsemble", "AdaCost", "AsymBoost")
+# imbalanced-learn has a RUSBoost too, but it refuses these rows: its first tree is wrong on half of them.
+IMBENS_BASELINES = ("RUSBoost", "BalanceCascade", "SelfPacedEnsemble", "AdaCost", "AsymBoost")
 
 
 def compare_fisher_risk(data: Path) -> None:
@@ -49,7 +50,6 @@ def compare_rwbc(data: Path, repeats: int, imbens_python: Path | None) -> None:
         "rwbc, alpha 0.6": fitted(RWBC(alpha=0.6)),
         "EasyEnsemble": filled(EasyEnsembleClassifier(random_state=0)),
         "balanced forest": filled(BalancedRandomForestClassifier(random_state=0)),
-        "RUSBoost": filled(RUSBoostClassifier(n_estimators=100, learning_rate=0.1, random_state=0)),
     }
     if imbens_python:
         models |= {name: partial(_imbens, imbens_python, name) for name in IMBENS_BASELINES}

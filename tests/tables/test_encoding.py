@@ -47,6 +47,11 @@ def test_a_word_among_a_few_numbers_is_a_category():
     assert TableEncoding.fit(pd.DataFrame({"lines": ["1"] * 95 + ["2+"] * 5})).names == ["lines=1", "lines=2+"]
 
 
+def test_spellings_of_a_category():
+    encoding = TableEncoding.fit(pd.DataFrame({"plan": ["Gold", " GOLD", "Ｇｏｌｄ", "Gold.", 5, "5.0"]}))
+    assert encoding.names == ["plan=gold", "plan=5"]
+
+
 def test_many_levels_also_get_a_rank():
     encoding = TableEncoding.fit(pd.DataFrame({"town": np.repeat([f"t{n}" for n in range(30)], range(40, 10, -1))}))
     assert encoding.names[-2:] == ["town=t19", "town (rank)"]

@@ -48,6 +48,11 @@ def test_scores_new_customers_in_order_with_their_ids(score):
     assert roc_auc_score(new["Churn"] == "Yes", scored["churn_probability"]) > 0.78
 
 
+def test_column_order_does_not_change_the_model(bundle, tmp_path):
+    train(tmp_path, customers(1500).iloc[:, ::-1], "--label", "churn")
+    assert (tmp_path / "model" / "model.onnx").read_bytes() == (bundle / "model.onnx").read_bytes()
+
+
 def test_the_report_stands_alone(bundle):
     page = (bundle / "report.html").read_text()
     assert page.count("<svg") == 4
