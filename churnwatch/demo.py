@@ -2,14 +2,15 @@
 
 import asyncio
 import io
-import math
 import signal
 import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from itertools import chain, islice
 from pathlib import Path
 
 import click
@@ -20,9 +21,10 @@ from churnwatch.features.schema import TOPICS
 from churnwatch.features.settings import Settings
 from churnwatch.stream import lasting_facts
 from churnwatch.stream.alerts import HEADING, describe, read_alerts
+from churnwatch.stream.cluster import Cluster
 from churnwatch.stream.embedded import embedded_kafka, embedded_redis
 from churnwatch.stream.faults import explained
-from churnwatch.stream.ingest import ingest
+from churnwatch.stream.ingest import Sender
 from churnwatch.stream.kafka import delete_topics, partition_counts
 from churnwatch.stream.messages import OUTPUT_TOPICS
 from churnwatch.stream.redis_client import Client, connect
@@ -37,12 +39,15 @@ TRAINING = Scenario(subscribers=3000, days=105, seed=1, events_per_day=3)
 LIVE = Scenario(subscribers=1000, days=150, seed=2, events_per_day=3)
 WARM_UP_DAYS = 32
 OPEN_ENDED_S = 600  # how long the feed lasts in a demo that runs until it is stopped
-_TRANSACTION_RECORDS = 1000
+_STEP_S = 0.25
+_TRANSACTION_RECORDS = 10_000
 _MOST_LAG = 20_000  # the embedded broker drops what is not read in time
 
 
-class _Stopped(Exception):
-    pass
+class _EmbeddedCluster(Cluster):
+    def topic_ids(self, topics: Iterable[str]) -> dict[str, str]:
+        """The embedded broker has no controller to ask, and its topics are never made again."""
+        return dict.fromkeys(topics, "embedded")
 
 
 def say(text: str) -> None:
@@ -55,12 +60,15 @@ def run_demo(given: Settings, seconds: float | None, web: str | None, on_page: C
     with explained(), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="churnwatch-demo-")))
         settings = stack.enter_context(_services(given))
+        live = stack.enter_context(ThreadPoolExecutor(1)).submit(_simulate_live, folder / "live", settings)
         stack.callback(_ignore_signals)  # runs first, so that a second Ctrl-C can't cut the cleaning short
         _train(folder, msgspec.structs.replace(settings, partitions=1))  # a fold costs less with one
-        write_history(LIVE, folder / "live", "parquet")
         worker = prepare_worker(settings, folder / "models")
+        if not given.broker:
+            worker.cluster.close()
+            worker.cluster = _EmbeddedCluster(worker.settings)
         _show_how_to_join(settings, folder)
-        alerts = asyncio.run(_stream(worker, History(folder / "live", settings), seconds, web, on_page))
+        alerts = asyncio.run(_stream(worker, live.result(), seconds, web, on_page))
         say(f"The demo raised {alerts:,} alerts, all on simulated subscribers.")
 
 
@@ -79,7 +87,7 @@ def _services(given: Settings) -> Iterator[Settings]:
         # The embedded broker leaves the checksums out of its transaction markers.
         kafka=given.kafka if given.broker else {"check.crcs": False},
         desk={"control_share": 0.2} | given.desk,
-        daily_budget="1%",
+        daily_budget="0.6%",
         namespace=name,
         topic_prefix=f"{name}.",
         clock="event",
@@ -104,6 +112,11 @@ def _delete_keys(redis: Client, namespace: str) -> None:
     for pattern in (f"{namespace}:*", f"{{{namespace}:*"):
         if keys := list(redis.scan_iter(pattern, count=10_000)):
             redis.delete(*keys)
+
+
+def _simulate_live(folder: Path, settings: Settings) -> History:
+    write_history(LIVE, folder, "parquet")
+    return History(folder, settings)
 
 
 def _train(folder: Path, settings: Settings) -> None:
@@ -145,30 +158,37 @@ async def _stream(
 
 def _feed(worker: Worker, history: History, seconds: float | None, stopped: threading.Event) -> None:
     """The warm-up goes as fast as the worker takes it, and the other days are spread over `seconds`."""
-    warm_up = history.count * WARM_UP_DAYS // LIVE.days
-    began = math.inf
+    sender, messages = (
+        Sender(worker.settings, worker.settings.namespace + "-feed"),
+        chain.from_iterable(history.messages()),
+    )
+    warm_up, sent = history.count * WARM_UP_DAYS // LIVE.days, 0
 
-    def wait(wait_s: float) -> None:
-        if stopped.wait(wait_s):
-            raise _Stopped
+    def lag() -> int:
+        owned = [partition.progress for partition in list(worker.partitions.values())]
+        return sent - sum(done.applied + done.repeats + done.refused for done in owned)
 
-    def wait_for_worker(sent: int, most_lag: int) -> None:
-        while sent - sum(owned.progress.applied for owned in list(worker.partitions.values())) > most_lag:
-            wait(0.02)
+    def send_up_to(count: float) -> None:
+        nonlocal sent
+        while sent < min(int(count), history.count) and not stopped.is_set():
+            if lag() > _MOST_LAG:
+                stopped.wait(0.02)
+                continue
+            part = list(islice(messages, min(int(count) - sent, _TRANSACTION_RECORDS)))
+            with sender.transaction():
+                sender.send(part)
+            sent += len(part)
 
-    def pace(sent: int) -> None:
-        nonlocal began
-        wait_for_worker(sent, _MOST_LAG if sent < warm_up else 3 * _TRANSACTION_RECORDS)
-        if sent >= warm_up:
-            began = min(began, time.monotonic())
-            if seconds and time.monotonic() > began + seconds:
-                raise _Stopped
-            wait(began + (seconds or OPEN_ENDED_S) * (sent - warm_up) / (history.count - warm_up) - time.monotonic())
-
-    with suppress(_Stopped):
-        ingest(history, worker.settings, _TRANSACTION_RECORDS, pace)
-        if not seconds:
-            say("The simulated feed has ended. The desk stays up until Ctrl-C.")
+    send_up_to(warm_up)
+    began, share = time.monotonic(), 0.0
+    while share < 1 and not stopped.wait(_STEP_S):
+        share = (time.monotonic() - began) / (seconds or OPEN_ENDED_S)
+        # A worker that can't keep the pace gets less of the feed, so that the demo still ends on time.
+        send_up_to(min(warm_up + share * (history.count - warm_up), sent + _TRANSACTION_RECORDS))
+    while lag() and not stopped.wait(_STEP_S):
+        pass
+    if not seconds and not stopped.is_set():
+        say("The simulated feed has ended. The desk stays up until Ctrl-C.")
     stopped.wait(1 if seconds else None)  # for the last alerts
 
 

@@ -8,7 +8,8 @@ from churnwatch.features.event_model import EventServing, Histogram
 Values = dict[str, float]  # NaN where unknown, which fails every comparison below
 Wording = tuple[str, tuple[str, ...]] | None  # the sentence, and the features behind it
 
-_DECLINE = 0.7  # of the subscriber's own earlier use
+_LEAST_DROPS = 3
+_DECLINE = 0.6  # of the subscriber's own earlier use
 _USES = (  # the feature, its unit, and the least earlier use in a week that makes a fall mean something
     ("calls", "call", 3),
     ("data_mb", "MB", 20),
@@ -44,11 +45,11 @@ def _ago(days: float) -> str:
 
 
 def _drops(now: Values, usual: Values) -> Wording:
-    for name, least in (("dropped_calls", 2), ("failed_calls", 3)):
+    for name in ("dropped_calls", "failed_calls"):
         days, period = (7, "this week") if now[f"{name}_7d"] > now[f"{name}_30d"] / 2 else (30, "in 30 days")
         count, calls = now[f"{name}_{days}d"], now[f"calls_{days}d"]
         expected = calls * usual[f"{name}_a_call"]
-        if count >= least and count > 2 * expected:
+        if count >= _LEAST_DROPS and count > expected + 3 * math.sqrt(expected):  # more than chance
             if name == "dropped_calls":
                 text = f"dropped {count:.0f} of {_count(calls, 'call')} {period}, usually {expected:.0f}"
             else:

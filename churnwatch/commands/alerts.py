@@ -50,6 +50,7 @@ def command(
     import msgspec
 
     from churnwatch.stream.alerts import HEADING, Filter, describe, read_alerts
+    from churnwatch.stream.faults import explained
     from churnwatch.stream.logs import configure_logging
     from churnwatch.stream.messages import Alert
 
@@ -68,7 +69,7 @@ def command(
             click.echo(heading.pop())
         click.echo(msgspec.json.encode(alert) if as_json else describe(alert))
 
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), explained():
         if webhook:
             from churnwatch.stream.desk.webhook import Webhook
 

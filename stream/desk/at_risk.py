@@ -25,14 +25,14 @@ class AtRiskList:
     def __init__(self, place: Place, stored: list[AtRisk], models: Callable[[], Models]) -> None:
         self._place, self._models, self._shown = place, models, stored
         self._watched = subscriber_keys(entry.subscriber_id for entry in stored)
-        self._floor = 0.0
+        self._floor = -1.0
         self._candidates: list[tuple[Keys, NDArray[np.float32]]] = []
         self._held = 0
         self.refresh = Chore(self._refresh)
 
     def observe(self, moments: Moments, scores: NDArray[np.float32]) -> None:
         self.refresh.is_wanted = True
-        over = (scores >= self._floor).nonzero()[0]
+        over = (scores > self._floor).nonzero()[0]
         if len(over):
             self._candidates.append((moments.facts["key"][over], scores[over]))
             self._held += len(over)
@@ -55,7 +55,7 @@ class AtRiskList:
         scores = models.churn.score(moments)
         order = np.argsort(-scores, kind="stable")[:_WATCHED]
         self._watched = moments.facts["key"][order]
-        self._floor = float(scores[order[-1]]) if len(order) == _WATCHED else 0.0
+        self._floor = float(scores[order[-1]]) if len(order) == _WATCHED else -1.0
         top = moments[order[:SHOWN]]
         shadow = _rounded(models.shadow.score(top)) if models.shadow else [None] * len(top)
         revenue = monthly_revenue(top).round(2).tolist()

@@ -1,7 +1,7 @@
 """How far the last week's features and scores are from training's, as the population stability index."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ SCORE = "score"
 DRIFT_DAYS = 7  # a whole week, since weekends differ
 MODERATE, LARGE = 0.1, 0.25
 _LEAST_ROWS_A_DAY = 200  # with fewer, chance alone gives a large index
-_LEAST_SHARE = 0.001
+_LEAST_SHARE, _LEAST_KNOWN_SHARE = 0.001, 0.05
 
 
 class Scores(NamedTuple):
@@ -58,11 +58,19 @@ def measure(partitions: Sequence[Drift], version: str) -> list[FeatureDrift]:
     found = []
     for name, shares in partitions[0].shares.items():
         counts = np.sum([day.counts[name] for drift in partitions for day in drift.days.values()], axis=0)
-        if counts.sum() < _LEAST_ROWS_A_DAY * DRIFT_DAYS:
-            return []
-        live, trained = np.maximum(counts / counts.sum(), _LEAST_SHARE), np.maximum(shares, _LEAST_SHARE)
-        index = round(float((live - trained) @ np.log(live / trained)), 4)
-        found.append(
-            FeatureDrift(name, index, "large" if index > LARGE else "moderate" if index > MODERATE else "steady")
-        )
+        live, trained = _comparable(name, counts), _comparable(name, np.array(shares))
+        if live.sum() >= _LEAST_ROWS_A_DAY * DRIFT_DAYS and trained.sum() >= _LEAST_KNOWN_SHARE:
+            live, trained = (np.maximum(bins / bins.sum(), _LEAST_SHARE) for bins in (live, trained))
+            index = round(float((live - trained) @ np.log(live / trained)), 4)
+            level = "large" if index > LARGE else "moderate" if index > MODERATE else "steady"
+            found.append(FeatureDrift(name, index, level))
     return sorted(found, key=lambda drift: -drift.index)
+
+
+def _comparable(feature: str, bins: NDArray[Any]) -> NDArray[Any]:
+    """Two features are missing less often as a feed grows older, which is no drift. The last bin is the missing."""
+    if feature == "bill_change":  # it takes two bills
+        return bins[:-1]
+    if feature == "days_since_recharge":  # before the feed began is long ago
+        return np.append(bins[:-3], bins[-3:].sum())
+    return bins

@@ -55,10 +55,10 @@ const STATES = {
   control: ["withheld", "warn"],
   expired: ["expired", ""],
 };
-export const state = (name) => tag(STATES[name][0], `nowrap ${STATES[name][1]}`);
+export const state = (name) => tag(...STATES[name]);
 
 export const causeTag = (ticket) =>
-  ticket.cause && tag(ticket.cause + (ticket.needs_review ? ", to review" : ""), ticket.needs_review ? "warn" : "info");
+  ticket.cause && [tag(ticket.cause, "info"), ticket.needs_review && quiet("to review")];
 
 // Stacked bars, one a day. A series is [name, values, colour].
 export function bars(days, series, width = 420, height = 150) {

@@ -18,7 +18,7 @@ from churnwatch.stream.desk.reading import Reader, is_fresh
 from churnwatch.stream.desk.registry import Registry
 from churnwatch.stream.desk.switching import Switcher
 from churnwatch.stream.desk.watcher import Desk
-from churnwatch.stream.faults import REDIS_FAULTS
+from churnwatch.stream.faults import REDIS_FAULTS, explained
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -46,9 +46,10 @@ class DeskService:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         # Before the first batch, so that a restart never scores with the folder's model in place of the promoted one.
-        await self._switch_models()
-        await self.aside(partition_of, "warm up", 1)
-        await self.aside(self.reader.statuses)
+        with explained():
+            await self._switch_models()
+            await self.aside(self.reader.statuses)  # refuses a later format
+        await self.aside(partition_of, "", 1)  # loads compiled code, which the first look-up would wait for
         jobs = ((self._switch_models, _MODELS_EVERY_S), (self._show_gauges, _GAUGES_EVERY_S), (self._answer, 0))
         tasks = [asyncio.create_task(self._repeat(*job)) for job in jobs]
         try:

@@ -52,7 +52,7 @@ export function subscriber(status, found) {
   const values = table([["Feature", ([name]) => name], ["Value", ([, value]) => shown(value), "number"]], Object.entries(features));
   return [
     el("div", "wide row", el("h1", "", subscriber_id), flags),
-    card("Risk of leaving", "", "", score, found.reasons && reasons),
+    card("Risk of leaving", "", "", left ? empty("This subscriber has left.") : [score, found.reasons && reasons]),
     card("Latest alert", "", "", latestAlert(found.alert)),
     charts(found.usage),
     card("Complaints", "", "", tickets),

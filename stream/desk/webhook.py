@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import aiohttp
-from confluent_kafka import KafkaException
+from confluent_kafka import OFFSET_END, KafkaException, TopicPartition
 from xxhash import xxh3_64_hexdigest
 from yarl import URL
 
@@ -20,6 +20,7 @@ from churnwatch.features.settings import Settings
 from churnwatch.features.spec import to_ms
 from churnwatch.stream.alerts import Filter, messages_of, retention_partitions
 from churnwatch.stream.cluster import reader
+from churnwatch.stream.kafka import TIMEOUT_S
 from churnwatch.stream.messages import RETENTION, Alert
 
 log = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ class Webhook:
         consumer = reader(
             self._settings,
             self._group,
-            auto_offset_reset="latest" if new_only else "earliest",
+            auto_offset_reset="earliest",
             max_poll_interval_ms=_LONGEST_POLL_GAP_MS,
             session_timeout_ms=10_000,
         )
@@ -81,6 +82,8 @@ class Webhook:
         with asyncio.Runner() as loop:
             session = loop.run(_open_session())
             try:
+                if new_only:
+                    _start_at_the_end(consumer, self._settings.topic(RETENTION), partitions)
                 consumer.subscribe([self._settings.topic(RETENTION)])
                 for alert, message in messages_of(consumer, None if follow else partitions, lambda: False):
                     outcome = loop.run(self._deliver(session, alert, message)) if self._wanted(alert) else "filtered"
@@ -126,6 +129,13 @@ class Webhook:
         if not self.counts["expired"]:
             log.warning("Alerts that have expired are not delivered.")
         return "expired"
+
+
+def _start_at_the_end(consumer: Any, topic: str, partitions: set[int]) -> None:
+    """Committed, so that a later run also gets the alerts of a partition that had none in this one."""
+    places = consumer.committed([TopicPartition(topic, partition) for partition in partitions], TIMEOUT_S)
+    if fresh := [TopicPartition(topic, place.partition, OFFSET_END) for place in places if place.offset < 0]:
+        consumer.commit(offsets=consumer.offsets_for_times(fresh, TIMEOUT_S), asynchronous=False)
 
 
 async def _open_session() -> aiohttp.ClientSession:

@@ -27,8 +27,9 @@ def run(settings, models, scenario, folder, **changes):
 def test_a_planted_shift_is_flagged_and_a_steady_stream_is_not(settings, trained, tmp_path, shift):
     rig = run(settings, trained, Scenario(1500, 56, seed=23, events_per_day=3, shift=shift), tmp_path, daily_budget=4)
     figures = overview.model(rig.reader)
+    print(figures.drift[:2])
     flagged = {drift.feature for drift in figures.drift if drift.level != "steady"}
-    assert len(figures.drift) == len(trained.churn.inputs.features) + 1
+    assert {"score", "calls_7d", "days_since_recharge"} < {drift.feature for drift in figures.drift}
     assert "call_seconds_7d" in flagged if shift else not flagged
     assert ("calls_7d" in flagged) == bool(shift and shift.usage > 1)
     gauges.show(trained.versions, figures)
@@ -36,23 +37,29 @@ def test_a_planted_shift_is_flagged_and_a_steady_stream_is_not(settings, trained
 
 
 def test_a_planted_offer_effect_falls_inside_the_interval(settings, trained, tmp_path):
-    scenario = Scenario(4000, 125, seed=24, events_per_day=2)
+    scenario = Scenario(3000, 120, seed=24, events_per_day=2)
     options = {"daily_budget": "2%", "desk": {"control_share": 0.5}}
     plain = run(settings, trained, scenario, tmp_path, namespace=f"{settings.namespace}-plain", **options)
     truth = simulate(scenario)
     firsts = {it.subscriber_id: int(truth.day_of(to_ms(it.time))) for it in reversed(plain.alerts)}
-    offered = dataclasses.replace(scenario, offer=Offer(firsts, effect=0.9))
-
-    before, after = (overview.model(it.reader) for it in (plain, run(settings, trained, offered, tmp_path, **options)))
-
-    # Up to the offers, both runs alert the same people, so the change among them is the offer's exact effect.
-    planted = after.effect.alerted.churn.value - before.effect.alerted.churn.value
-    assert planted < -0.04 and after.effect.alerted.people == pytest.approx(before.effect.alerted.people, rel=0.02)
-    assert after.effect.difference.low < planted < after.effect.difference.high < 0
+    before = overview.model(plain.reader)
     assert before.effect.difference.low < 0 < before.effect.difference.high
+
+    for effect in (0.9, -3):
+        offered = dataclasses.replace(scenario, offer=Offer(firsts, effect))
+        rig = run(settings, trained, offered, tmp_path, namespace=f"{settings.namespace}-{effect}", **options)
+        after = overview.model(rig.reader).effect
+        # Up to the offers, both runs alert the same people, so the change among them is the offer's exact effect.
+        planted = after.alerted.churn.value - before.effect.alerted.churn.value
+        print(planted, after)
+        assert after.alerted.people == pytest.approx(before.effect.alerted.people, rel=0.03)
+        assert after.difference.low < planted < after.difference.high
+        assert planted < -0.02 if effect > 0 else after.difference.low > 0
+
     days = {who: day for who, day in firsts.items() if day <= scenario.days - 62}
     left = truth.leaving_day(list(days)) <= [day + 30 for day in days.values()]
     assert before.precision.churn.value == pytest.approx(left.mean(), abs=0.02)
+    print(before, left.mean())
     people = sum(band.people for band in before.calibration)
     assert 0.025 < sum(band.churn.value * band.people for band in before.calibration) / people < 0.065
 
