@@ -6,7 +6,7 @@ import click
 
 from churnwatch.features.settings import Settings
 from churnwatch.file_options import with_file_options
-from churnwatch.options import CHURN, FOLD, KAFKA, POLICY, TIME, in_zone, with_settings
+from churnwatch.options import FOLD, KAFKA, POLICY, TIME, in_zone, with_settings
 
 
 @click.command("replay")
@@ -21,7 +21,7 @@ from churnwatch.options import CHURN, FOLD, KAFKA, POLICY, TIME, in_zone, with_s
 @click.option("--speed", type=click.FloatRange(0, min_open=True), help="Times real time. The default is full speed.")
 @click.option("--compare", type=click.Path(path_type=Path), help="A second churn bundle to backtest beside the first.")
 @click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write the backtest as HTML.")
-@with_settings(*KAFKA, *FOLD, *CHURN, *POLICY, "cell_status")
+@with_settings(*KAFKA, *FOLD, *POLICY, "max_silent_days", "cell_status")
 @with_file_options
 def command(
     settings: Settings,
