@@ -181,8 +181,8 @@ class Load:
         first_day = TODAY - 2 * WINDOW_DAYS
         fold.calendar.volumes[first_day:TODAY] = EVENTS_A_DAY * len(own)
         fold.calendar.volumes[TODAY] = EVENTS_A_DAY * len(own) * START_HOUR // 24
-        fold.calendar.advance(first_day)
-        fold.calendar.advance(TODAY)
+        for day in range(first_day, TODAY + 1):
+            fold.calendar.advance(day)
         fold.day = fold.calendar.describe(len(own))
         return journal
 

@@ -55,10 +55,13 @@ class WorkerProcess:
             [sys.executable, "-m", "churnwatch", "worker", *flags], env=os.environ | variables
         )
 
-    def metric(self, name: str) -> list[float]:
-        """Each sample of that name; none while the worker is not listening yet."""
+    def check(self) -> None:
         if self.process.poll() is not None:
             raise RuntimeError(f"The worker exited with {self.process.returncode}.")
+
+    def metric(self, name: str) -> list[float]:
+        """Each sample of that name; none while the worker is not listening yet."""
+        self.check()
         try:
             with urllib.request.urlopen(f"{self.url}/metrics", timeout=60) as response:
                 lines = response.read().decode().splitlines()

@@ -26,6 +26,8 @@ def measure(load: Load, settings: Settings, models_folder: Path, events: int, wo
         partitions = range(settings.partitions)
 
         def applied() -> np.ndarray:
+            for one in running:
+                one.check()
             return np.array([read_progress(redis, settings, partition).applied for partition in partitions])
 
         launched = time.monotonic()
@@ -36,7 +38,7 @@ def measure(load: Load, settings: Settings, models_folder: Path, events: int, wo
             # Recovery ends, and the clock starts, once every partition has committed a batch.
             wait_for(lambda: applied().all())
             began, early, cpu_before = time.monotonic(), applied().sum(), _cpu_s(running, redis)
-            wait_for(lambda: applied().sum() >= events or any(one.process.poll() for one in running))
+            wait_for(lambda: applied().sum() >= events)
             caught_up = time.monotonic()
             elapsed = wait_for_view(redis) - began
             cpu_s = _cpu_s(running, redis) - cpu_before
