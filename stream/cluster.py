@@ -35,6 +35,7 @@ def read_to_end(
     unfinished = set(partitions)
     consumer = reader(settings, f"{settings.namespace}-reader", auto_offset_reset="earliest", fetch_queue_backoff_ms=10)
     try:
+        consumer.list_topics(settings.topic(topic), TIMEOUT_S)  # or the first fetch waits half a second for a leader
         consumer.assign([TopicPartition(settings.topic(topic), partition, start) for partition in unfinished])
         waited_s = 0.0
         while unfinished:

@@ -71,12 +71,16 @@ def repartition(old: Settings, new: Settings) -> int:
 
 def _moved_facts(new: Settings, remembered: list[Remembered]) -> Iterator[Outgoing]:
     parse, topic = msgspec.json.Decoder(Lasting).decode, lasting_facts.topic_of(new)
-    for found in remembered:
-        for key, value in found.subscribers.items():
-            subscriber_id = parse(value).subscriber_id
-            # Of one who was erased or idle only the hashed key is left, so the opt-out goes to every partition.
-            homes = range(new.partitions) if subscriber_id is None else [partition_of(subscriber_id, new.partitions)]
-            yield from (Outgoing(topic, lasting_facts.record_key(key), value, home) for home in homes)
+    newest: dict[int, tuple[int, str | None, bytes]] = {}  # an earlier repartition may have left copies
+    for key, value in (record for found in remembered for record in found.subscribers.items()):
+        lasting = parse(value)
+        changed_ms = max(lasting.facts[name] for name in ("newest_ms", "afresh_ms", "consent_ms"))
+        if key not in newest or changed_ms > newest[key][0]:
+            newest[key] = changed_ms, lasting.subscriber_id, value
+    for key, (_, subscriber_id, value) in newest.items():
+        # Of one who was erased or idle only the hashed key is left, so the opt-out goes to every partition.
+        homes = range(new.partitions) if subscriber_id is None else [partition_of(subscriber_id, new.partitions)]
+        yield from (Outgoing(topic, lasting_facts.record_key(key), value, home) for home in homes)
 
 
 class _Copier:

@@ -43,6 +43,8 @@ class Sender:
                 retry_backoff_ms=5,
             )
         )
+        # Without a connection, librdkafka waits half a second before it looks for the coordinator again.
+        self._producer.list_topics(settings.topic("cdr"), TIMEOUT_S)
         self._producer.init_transactions(TIMEOUT_S)
         self._queue: queue.SimpleQueue[tuple[OutboxEntry, Callable[[], None] | None] | None] = queue.SimpleQueue()
         self._queued = self.sent = 0

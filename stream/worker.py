@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from confluent_kafka import KafkaException
 from redis import Redis
@@ -82,9 +82,14 @@ class Worker:
         return {(topic, p.number): offset for p in running for topic, offset in p.progress.offsets.items()}
 
     def step(self, fetched: Mapping[Place, Fetched]) -> None:
-        for (topic, number), records in fetched.items():
-            if number in self.partitions:
-                self.partitions[number].intake.add(topic, records)
+        try:
+            for (topic, number), records in fetched.items():
+                if number in self.partitions:
+                    self.partitions[number].intake.add(topic, records)
+        except ChurnwatchError:
+            with suppress(KafkaException):
+                self._check_partition_counts()  # added partitions first show as records in the wrong one
+            raise
         more_to_open = self._open_next()
         reporting = self._is_due("report", _REPORT_S)
         waiting = [n for n, p in self.partitions.items() if p.intake.holds_records or p.is_rebuilding]
@@ -163,11 +168,7 @@ class Worker:
     def _process(self, number: int) -> None:
         partition, before = self.partitions[number], self.lag[number]
         with self._surviving(number):
-            try:
-                partition.process(self._ends[number], self.models)
-            except ChurnwatchError:
-                self._check_partition_counts()  # added partitions first show as records in the wrong one
-                raise
+            partition.process(self._ends[number], self.models)
             self.lag[number] = self._lag_of(partition)
             if self.lag[number] < before:
                 self._moved_at[number] = time.monotonic()

@@ -67,6 +67,7 @@ def produce(settings, feed):
     ensure_topics(settings)
     options = {"transactional_id": f"{settings.namespace}-test", "partitioner": "murmur2_random"}
     producer = Producer(client_config(settings, message_max_bytes=2_000_000, **options))
+    producer.list_topics(settings.topic("cdr"), 30)  # connects, which spares the next call a retry
     producer.init_transactions(30)
     producer.begin_transaction()
     for topic, *record in feed:

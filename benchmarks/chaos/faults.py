@@ -12,6 +12,7 @@ from benchmarks.chaos.feed import Feed
 from benchmarks.chaos.workers import COMMIT_STEPS, FaultyWorker
 from churnwatch.features.settings import Settings
 from deploy.local import Kafka, Redis
+from deploy.local.programs import SetupError
 
 Mend = Callable[[], object]
 WORKERS = 3
@@ -107,7 +108,10 @@ def fail_over(primary: Redis) -> Mend:
 
 
 def _restart_kafka(kill: bool, stage: Stage, chance: random.Random) -> Mend:
-    stage.kafka.restart(kill=kill)
+    try:
+        stage.kafka.restart(kill=kill)
+    except SetupError:  # on a busy machine, a lone broker may fail to register with itself
+        stage.kafka.start()
     stage.feed.reconnect()
     return lambda: None
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -103,7 +104,8 @@ class Kafka(Server):
             try:
                 wait_until(lambda: self.ready_line in log.read_bytes() or controller.poll(), "Kafka did not start")
                 with contextlib.suppress(SetupError):  # a broker killed as it started is fenced already
-                    wait_until(lambda: b"Fencing broker" in log.read_bytes(), "", 150)
+                    wait_until(lambda: b"Fencing broker" in log.read_bytes(), "", 60)
+                time.sleep(2)  # that line comes before the decision is on disk
             finally:
                 controller.terminate()
 

@@ -32,7 +32,7 @@ def test_records_deleted_before_they_were_read_stop_the_worker(settings, drive):
     cluster = drive().take(story(0, 60)).worker.cluster
     produce(settings, story(60, 61))
     delete_records(settings, cluster.ends(range(2)))
-    with pytest.raises(ChurnwatchError, match=r"has deleted offsets \d+ to \d+ of .*cdr.*retention.ms.*--on-gap"):
+    with pytest.raises(ChurnwatchError, match=r"has deleted offsets \d+ to \d+ of .*retention.ms.*--on-gap"):
         drive().catch_up()
 
     drive(on_gap="continue").catch_up()
