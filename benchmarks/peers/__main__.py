@@ -1,6 +1,6 @@
 """churnwatch beside its peers: one Kafka, the same records, features and model, and scores checked to be equal.
 
-Needs Linux, and at a million subscribers about 12 GB of memory and 25 GB of disk.
+Needs Linux. For a million subscribers, allow 16 GB of memory and 30 GB of disk.
 """
 
 import argparse
@@ -45,6 +45,9 @@ def parse_options() -> argparse.Namespace:
     add("--out", type=Path, default=Path("build/bench.json"))
     options = parser.parse_args()
     warm_up_s = max(peer.tuning.get("warm_up_s", 0) for peer in PEERS.values())
+    if not options.seconds:
+        options.events, options.latency_seconds = options.events or check.PREFIX, 0
+        options.systems = [system for system in options.systems if system not in (*WORKERS, "floor")]
     options.events = options.events or int(_RECORDS_A_SECOND * (options.seconds + warm_up_s))
     return options
 
@@ -90,11 +93,16 @@ def run_shape(shape: str, settings: Settings, options: argparse.Namespace, resul
 
 def run_latency(settings: Settings, options: argparse.Namespace, results: Results) -> None:
     arguments = (Load(options.subscribers), settings, options.models, options.latency_rate, options.latency_seconds)
+
+    def run(system: str) -> dict[str, float]:
+        figures = measure.latency(system, *arguments) if system in PEERS else latency.measure(*arguments)
+        if not figures["alerts"]:
+            raise RuntimeError("No alert arrived.")
+        return figures
+
     for system in options.systems:
-        if system == "churnwatch":
-            record(results, LATENCY, system, functools.partial(latency.measure, *arguments))
-        elif system in PEERS:
-            record(results, LATENCY, system, functools.partial(measure.latency, system, *arguments))
+        if system in ("churnwatch", *PEERS):
+            record(results, LATENCY, system, functools.partial(run, system))
 
 
 def main() -> int:
@@ -112,7 +120,7 @@ def main() -> int:
             for shape in options.shapes:
                 action = functools.partial(run_shape, shape, settings, options, results)
                 attempt(results, f"{shape}: producing {options.events:,} records", action)
-            if options.latency_seconds and options.seconds:
+            if options.latency_seconds:
                 run_latency(settings, options, results)
     except KeyboardInterrupt:
         results.fail("interrupted")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from confluent_kafka import TopicPartition
+from confluent_kafka import Producer, TopicPartition
 
 from benchmarks.latency import WARM_UP_S, alerting_threshold, paced_latencies
 from benchmarks.load import Load
@@ -18,11 +18,11 @@ from benchmarks.peers.subscriber import decode
 from benchmarks.peers.systems import ALERTS, PEERS, PeerProcess, running
 from churnwatch.features.settings import Settings
 from churnwatch.stream.cluster import read_to_end, reader
-from churnwatch.stream.kafka import TIMEOUT_S, delete_topics, partition_counts
+from churnwatch.stream.kafka import TIMEOUT_S, client_config, delete_topics, ensure_topics, partition_counts
 
 _PATIENCE_S = 180
 _FLOOR_EVENTS = 3_000_000
-_LATENCY_WARM_UP_EVENTS = 30_000
+_WARM_UP_RATE = 2000
 
 
 class Commit(NamedTuple):
@@ -105,14 +105,24 @@ def latency(name: str, load: Load, settings: Settings, models: Path, rate: int, 
     settings = msgspec.structs.replace(settings, topic_prefix=f"latency-{name}.")
     fields = {"threshold": alerting_threshold(load, settings, models, rate), "warm_up_s": 2, "commit_s": 2}
     before_paced = load.records_before_midnight - int(rate * (seconds + WARM_UP_S))
-    warm_up = max(min(before_paced, _LATENCY_WARM_UP_EVENTS), 1)
+    warm_up = max(min(before_paced, _WARM_UP_RATE * PEERS[name].tuning.get("warm_up_s", WARM_UP_S)), 1)
     try:
-        load.produce(settings, warm_up)
+        ensure_topics(settings)
         with running(name, load, settings, models, **fields) as peer:
+            _trickle(load, settings, warm_up)
             next(commit for commit in commits(peer, settings) if commit.offsets.sum() >= warm_up)
             return paced_latencies(load, settings, rate, seconds, ALERTS)
     finally:
         delete_topics(settings, [name for name in partition_counts(settings) if name.startswith(settings.topic_prefix)])
+
+
+def _trickle(load: Load, settings: Settings, count: int) -> None:
+    """A backlog would warm up the code for large fetches only."""
+    producer = Producer(client_config(settings, partitioner="murmur2_random", compression_type="lz4", linger_ms=2))
+    for key, value in zip(*next(load.records(count)), strict=True):
+        producer.produce(settings.topic("cdr"), value, key)
+        time.sleep(1 / _WARM_UP_RATE)
+    producer.flush()
 
 
 def floor(settings: Settings) -> dict[str, float]:
