@@ -36,6 +36,9 @@ class _ConsumerOnly(faust.App):
         enable_kafka_producer = False
         enable_web = False
 
+    def _create_directories(self) -> None:
+        """There are no tables, and the working directory may be read-only."""
+
 
 class Runner:
     def __init__(self, worker: Worker) -> None:

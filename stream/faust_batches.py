@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our own log
 
 _REBALANCE_TIMEOUT_MS = 30_000
-_MOST_UNPACKED_BYTES, _SAMPLE_RECORDS = 16 << 20, 64
+_MOST_UNPACKED_BYTES, _SAMPLE_RECORDS = 8 << 20, 64
 
 
 class Fetch(NamedTuple):
@@ -41,11 +41,12 @@ def _as_it_is(place: TopicPartition, record: Any) -> Any:
 
 def _take_some(result: Any, max_records: None) -> list[Any]:
     """A small fetch of compressed records may unpack to gigabytes. What is not taken stays for the next call."""
-    taken, size = [], 0
+    taken, size, count = [], 0, 1
     while size < _MOST_UNPACKED_BYTES and result.has_more():
-        if part := FetchResult.getall(result, _SAMPLE_RECORDS):
+        if part := FetchResult.getall(result, count):
             taken += part
-            size += _SAMPLE_RECORDS * len(part[-1].value or b"")
+            each = len(part[-1].value or b"") + 1  # measuring every record would cost too much
+            size, count = size + count * each, min(2 * count, _SAMPLE_RECORDS, _MOST_UNPACKED_BYTES // each + 1)
     return taken
 
 

@@ -118,7 +118,8 @@ def assert_clean(settings, models, feed=STORY, bad_values=(), *, counted=True):
 
 def redis_contents(settings):
     redis = connect(settings)
-    return {key: redis.dump(key) for key in redis.scan_iter(f"*{settings.namespace}:*", count=10_000)}
+    keys = redis.scan_iter(f"*{settings.namespace}:*", count=10_000)
+    return {key: redis.hgetall(key) if redis.type(key) == b"hash" else redis.dump(key) for key in keys}
 
 
 def lose_redis(settings):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import inspect
 
+import faust
 import pytest
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.errors import GroupAuthorizationFailedError
@@ -19,6 +20,7 @@ from churnwatch.stream.startup import prepare_worker
 @pytest.mark.parametrize(
     ("theirs", "ours", "names"),
     [
+        (faust.App, app._ConsumerOnly, ["_create_directories"]),
         (driver.AIOKafkaConsumerThread, faust_batches._ConsumerThread, ["_create_worker_consumer", "on_start"]),
         (
             driver.Consumer,
