@@ -46,7 +46,9 @@ def alerts_with_causes(models: Models, scenario: Scenario, budget: str, folder: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=100, help="Trains on this seed and alerts on the next.")
+    parser.add_argument(
+        "--seed", type=int, default=101, help="Of the alerted subscribers. The rules were shaped on 12."
+    )
     parser.add_argument("--models", type=Path, help="Use these in place of training.")
     parser.add_argument("--budget", nargs="+", default=["0.25%", "1%"])
     parser.add_argument("--show", type=int, default=0, help="Print this many alerts.")
@@ -55,11 +57,11 @@ def main() -> None:
         if options.models:
             models = Models.load(options.models, Settings())
         else:
-            write_history(Scenario(10_000, 150, options.seed, 4), Path(folder, "training"), "parquet")
+            write_history(Scenario(12_000, 150, 11, 4), Path(folder, "training"), "parquet")
             history = History(Path(folder, "training"), Settings())
             models = Models.of(train(history, Settings(), method="xgboost").bundle, None, Settings())
         for budget in options.budget:
-            scenario = Scenario(6_000, 90, options.seed + 1, 4)
+            scenario = Scenario(6_000, 90, options.seed, 4)
             alerts = alerts_with_causes(models, scenario, budget, Path(folder, "live"))
             caused = alerts[alerts.planted != "none"]
             right = (caused.planted == caused.named).mean()

@@ -57,6 +57,6 @@ class ChurnModel:
             features = frame[self.inputs.features].to_numpy(np.float32, na_value=np.nan)
         except ValueError as error:
             raise ChurnwatchError(f"A feature column holds something other than numbers: {error}.") from None
-        attributes = frame[[name for name in frame if name.startswith(ATTRIBUTE_PREFIX)]]
+        attributes = frame[[name for name in frame if str(name).startswith(ATTRIBUTE_PREFIX)]]
         attributes = attributes.rename(columns=lambda name: name.removeprefix(ATTRIBUTE_PREFIX))
         return self.predict(np.hstack([features, self.inputs.attributes.transform(attributes)]))

@@ -37,5 +37,5 @@ class Models:
     @classmethod
     def of(cls, churn: Bundle, complaint: Bundle | None, settings: Settings) -> Self:
         model = ChurnModel(churn)
-        causes = complaint and ComplaintModel(complaint, settings.cell_status, settings.timezone)
+        causes = ComplaintModel(complaint, settings.cell_status, settings.timezone) if complaint else None
         return cls(model, Explainer(model), causes)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ def bars(moments: Moments, settings: Settings) -> NDArray[np.int64]:
 
 def bars_on(day: Day, facts: Records, settings: Settings) -> NDArray[np.int64]:
     contacted = (facts["contacted_day"] != NEVER) & (day.number - facts["contacted_day"] <= settings.cooldown_days)
-    conditions = [
+    conditions: list[Any] = [
         not day.windows_filled,
         day.exposure[7] < _LEAST_EXPOSURE_DAYS,
         facts["left"],

@@ -41,7 +41,7 @@ def _count(number: float, noun: str) -> str:
 
 
 def _ago(days: float) -> str:
-    return {0: "today", 1: "yesterday"}.get(int(days), f"{days:.0f} days ago")
+    return {0.0: "today", 1.0: "yesterday"}.get(days, f"{days:.0f} days ago")
 
 
 def _drops(now: Values, usual: Values) -> Wording:
@@ -92,7 +92,7 @@ def _bill(now: Values, usual: Values) -> Wording:
 
 def _complaints(now: Values, usual: Values) -> Wording:
     count = now["tickets_30d"]
-    if not count:
+    if not count or math.isnan(now["days_since_ticket"]):
         return None
     last = _ago(now["days_since_ticket"])
     text = f"complained {last}" if count == 1 else f"{count:.0f} complaints in 30 days, the last {last}"

@@ -48,14 +48,15 @@ class Explainer:
                 reason
                 for index in order
                 if matter[index]
-                and (reason := self._reason(*self._groups[index], effect[index], now, moments.profiles[profile]))
+                and (reason := self._reason(self._groups[index], effect[index], now, moments.profiles[profile]))
             ]
             # A profile says who leaves more often, and the other reasons say what can be put right.
             reasons.sort(key=lambda reason: reason.group == PROFILE)
             found.append(reasons[:MOST_REASONS] or [Reason(MIXED, "no single cause stands out", 0.0, {})])
         return found
 
-    def _reason(self, group: str, attribute: str, effect: float, now: Values, profile: Attributes) -> Reason | None:
+    def _reason(self, owner: tuple[str, str], effect: float, now: Values, profile: Attributes) -> Reason | None:
+        group, attribute = owner
         if group == PROFILE:
             value = profile.get(attribute)
             if value is None:

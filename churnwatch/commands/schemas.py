@@ -6,8 +6,8 @@ import msgspec
 from churnwatch.features.schema import SCHEMAS
 from churnwatch.stream import messages
 
-TYPES = {
-    **SCHEMAS,
+TYPES: dict[str, type] = {
+    **{str(topic): kind for topic, kind in SCHEMAS.items()},
     messages.RETENTION: messages.Alert,
     messages.CONTROL: messages.Alert,
     messages.COMPLAINT_CAUSES: messages.ComplaintCause,

@@ -4,6 +4,7 @@ Everyone is scored daily, so it is enough to look again at those on the list and
 """
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,5 +79,5 @@ class AtRiskList:
             self._place.commands.append(set_panel(self._place.key(), "at_risk", entries))
 
 
-def _rounded(scores: NDArray[np.float32]) -> list[float | None]:
+def _rounded(scores: NDArray[np.float32]) -> list[Any]:
     return scores.astype(float).round(4).tolist()

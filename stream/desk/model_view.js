@@ -16,11 +16,11 @@ function effect(status, found, pending) {
   if (!status.control_share) return empty("Set control_share under [desk] to withhold some alerts and measure this.");
   if (!found) return empty(pending);
   const { value, low, high } = found.difference;
-  const verdict = high < 0 ? tag("fewer leave", "good") : low > 0 ? tag("more leave", "bad") : tag("no clear difference");
+  const verdict = high < 0 ? "Fewer leave" : low > 0 ? "More leave" : "No clear difference";
   const groups = [{ name: "Alerted", ...found.alerted }, { name: "Control", ...found.control }];
   const contacted = ["Contacted", (group) => percent(group.contacted / group.people), "number"];
   return [
-    el("div", "row", el("span", "big", `${points(value)} points`), verdict, quiet(`95% interval ${points(low)} to ${points(high)}`)),
+    el("div", "row", el("h1", "", verdict), quiet(`${points(value)} points; 95% interval ${points(low)} to ${points(high)}`)),
     table([["Group", (group) => group.name], contacted, ...CHURN], groups),
   ];
 }

@@ -146,7 +146,7 @@ class Follower:
                     scores |= {f"served:{version}:{other}": score, f"shadow:{version}:{other}": shadow}
             for name, said in scores.items():
                 # Moved to the end, so that those of long-gone models are the ones dropped.
-                tally = self._tallies[name] = self._tallies.pop(name, None) or Tally()
+                tally = self._tallies[name] = self._tallies.pop(name, Tally())
                 tally.people += 1
                 tally.churned += churned
                 tally.predicted += said

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,6 @@ from churnwatch.features.apply import NO_ROW
 from churnwatch.features.events import Records
 from churnwatch.features.layout import BLANK, OPAQUE_FACTS
 from churnwatch.stream.desk.records import desk_key
-from churnwatch.stream.redis_client import Client
 from churnwatch.stream.scorer import Scorer
 from churnwatch.stream.watcher import Command
 
@@ -21,7 +21,7 @@ _SHARE_OF_TIME = 0.001
 
 @dataclass
 class Place:
-    redis: Client  # for loading only: every write is one of `commands`
+    redis: Any  # for loading only: every write is one of `commands`
     scorer: Scorer
     commands: list[Command] = field(default_factory=list)
 

@@ -72,7 +72,7 @@ class Rollout:
         def workers(version: str) -> str:
             return str(len({status.worker for status in running if version in status.models.values()}))
 
-        rows = {
+        rows: dict[str, tuple[str, ...]] = {
             it.version: (
                 it.kind,
                 roles.get(it.version, "published"),
@@ -83,7 +83,8 @@ class Rollout:
             for it in self.registry.entries()
         }
         for status in running:
-            rows = {version: (kind, "--models", "", "", "") for kind, version in status.models.items()} | rows
+            for kind, version in status.models.items():
+                rows.setdefault(version, (kind, "--models", "", "", ""))
         header = ("version", "workers", "kind", "state", "method", "trained", "note")
         return [header, *((version, workers(version), *row) for version, row in rows.items())]
 

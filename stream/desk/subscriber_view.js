@@ -32,15 +32,16 @@ export function subscriber(status, found) {
     found.control && tag("control group: make no offer", "warn"),
     Object.entries(profile).map(([name, value]) => tag(`${name}: ${value}`, "text")),
   ];
+  const digits = churn_probability < 0.1 ? 1 : 0;
   const reasons = table(
-    [["Why", (reason) => reason.text], ["Risk without it", (reason) => percent(churn_probability - reason.effect), "number"]],
+    [["Why", (reason) => reason.text], ["Risk without it", (reason) => percent(churn_probability - reason.effect, digits), "number"]],
     found.reasons ?? [],
     "",
   );
   const score = el(
     "div",
     "row",
-    el("span", "big", percent(churn_probability, churn_probability < 0.1 ? 1 : 0)),
+    el("span", "big", percent(churn_probability, digits)),
     quiet(`as of ${when(as_of)}`, found.shadow_probability !== null && `; the shadow model says ${percent(found.shadow_probability, 1)}`),
   );
   const tickets = table(

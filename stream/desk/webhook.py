@@ -71,7 +71,7 @@ class Webhook:
 
     def run(self, on_delivery: Callable[[Alert], None], *, follow: bool = True, new_only: bool = False) -> None:
         partitions = retention_partitions(self._settings)
-        consumer = reader(
+        consumer: Any = reader(
             self._settings,
             self._group,
             auto_offset_reset="earliest",

@@ -59,7 +59,6 @@ def test_a_planted_offer_effect_falls_inside_the_interval(settings, trained, tmp
     days = {who: day for who, day in firsts.items() if day <= scenario.days - 62}
     left = truth.leaving_day(list(days)) <= [day + 30 for day in days.values()]
     assert before.precision.churn.value == pytest.approx(left.mean(), abs=0.02)
-    print(before, left.mean())
     people = sum(band.people for band in before.calibration)
     assert 0.025 < sum(band.churn.value * band.people for band in before.calibration) / people < 0.065
 
