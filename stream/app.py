@@ -32,7 +32,7 @@ _FETCH_BYTES = 512 * 1024
 class _ConsumerOnly(faust.App):
     logger = FAUST_LOG
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined]
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[valid-type, misc]
         enable_kafka_producer = False
         enable_web = False
 
@@ -66,7 +66,7 @@ class Runner:
             check_crcs=librdkafka_options(settings).get("check.crcs") != "false",
             **aiokafka_options(settings),
         )
-        self.app.on_partitions_revoked.connect(self._on_revoked)
+        self.app.on_partitions_revoked.connect(self._on_revoked)  # type: ignore[arg-type]
         self._thread = ThreadPoolExecutor(1, "churnwatch-worker")
         self._in_turn = asyncio.Lock()
         self._stopping = asyncio.Event()

@@ -44,12 +44,12 @@ def read_to_end(
             if waited_s > TIMEOUT_S:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"no answer on {settings.topic(topic)}"))
             for message in messages:
-                if not message.error():
+                if not (error := message.error()):
                     yield message
-                elif message.error().code() == KafkaError._PARTITION_EOF:
+                elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
                 else:
-                    raise KafkaException(message.error())
+                    raise KafkaException(error)
     finally:
         consumer.close()
 

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -81,6 +82,10 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     async def on_start(self) -> None:
         await super().on_start()
         self._ensure_consumer()._fetcher._records = _RawResults()
+
+    async def on_thread_stop(self) -> None:
+        with suppress(asyncio.CancelledError):  # from aiokafka's own fetches, when the broker is down
+            await super().on_thread_stop()
 
     async def fetch(self, wanted: Mapping[TopicPartition, int], timeout_s: float) -> Fetch:
         consumer = self._ensure_consumer()

@@ -37,7 +37,8 @@ def input_retention_ms(settings: Settings) -> int:
 def partition_counts(settings: Settings) -> dict[str, int]:
     """The partitions of each topic that the broker has."""
     problems: list[KafkaError] = []
-    admin = AdminClient(client_config(settings) | {"error_cb": problems.append})
+    config: dict[str, Any] = {"error_cb": problems.append}
+    admin = AdminClient(client_config(settings) | config)
     deadline = time.monotonic() + TIMEOUT_S
     while True:
         try:

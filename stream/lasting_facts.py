@@ -140,7 +140,7 @@ def restore(scorer: Scorer, remembered: Remembered) -> None:
 
     policy.last_alert_ms, policy.spent = {}, 0
     alerted = [(lasting.last_alert_ms, key) for key, lasting in zip(keys.tolist(), found, strict=True)]
-    for time_ms, key in sorted(alert for alert in alerted if alert[0] is not None):
+    for time_ms, key in sorted((time_ms, key) for time_ms, key in alerted if time_ms is not None):
         policy.record(key, time_ms, int(scorer.fold.spec.days(time_ms)))
     policy.day, policy.spent = remembered.sent.budget or (policy.day, policy.spent)
 

@@ -1,5 +1,6 @@
 """Sends a partition's outbox to Kafka, in transactions that also record the input offsets that they cover."""
 
+import math
 import queue
 import threading
 import time
@@ -51,6 +52,7 @@ class Sender:
         self._queued_bytes = self._sent_bytes = 0
         self._error: Exception | None = None
         self._closed = False
+        self._answer_due = math.inf
         threading.Thread(target=self._run, name=f"churnwatch-sender-{partition}", daemon=True).start()
 
     @property
@@ -58,6 +60,9 @@ class Sender:
         """Entries not yet committed in Kafka. Raises what stopped the sender, if anything did."""
         if self._error:
             raise self._error
+        # After a broker's restart, librdkafka may wait for a coordinator far past the timeout that it was given.
+        if time.monotonic() > self._answer_due:
+            raise _timed_out()
         return self._queued - self.sent
 
     @property
@@ -77,7 +82,7 @@ class Sender:
     def flush(self) -> None:
         self.drain(_TRANSACTION_TIMEOUT_MS / 1000)
         if self.unsent:
-            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "output was not committed in time"))
+            raise _timed_out()
 
     def close(self) -> None:
         """What is unsent stays in Redis for the next owner."""
@@ -116,5 +121,12 @@ class Sender:
                     producer.flush(TIMEOUT_S)
                     producer.produce(name(message.topic), message.value, message.key, message.partition)
         covered = [TopicPartition(name(topic), self._partition, at) for topic, at in entries[-1].offsets.items()]
+        self._answer_due = time.monotonic() + TIMEOUT_S
         producer.send_offsets_to_transaction(covered, self._sent_group, TIMEOUT_S)
+        self._answer_due = time.monotonic() + TIMEOUT_S
         producer.commit_transaction(TIMEOUT_S)
+        self._answer_due = math.inf
+
+
+def _timed_out() -> KafkaException:
+    return KafkaException(KafkaError(KafkaError._TIMED_OUT, "output was not committed in time"))

@@ -73,7 +73,8 @@ def check_format(found: str, what: str) -> None:
 
 def read_layout(redis: Client, settings: Settings, partition: int) -> Layout | None:
     """What the stored state was built with, if there is any."""
-    found_format, layout = redis.hmget(partition_key(settings, partition, "progress"), "format", "layout")
+    found: list[Any] = redis.hmget(partition_key(settings, partition, "progress"), "format", "layout")
+    found_format, layout = found
     if found_format is None:
         return None
     check_format(found_format.decode(), _where(settings))
@@ -130,7 +131,7 @@ class Store:
         self._serial = 0
         check_stored(redis, settings, spec, partition)
         layout = msgspec.json.encode(Layout(spec, settings.partitions, settings.topic_prefix))
-        claim = {"owner": self._owner, "serial": self._serial, "format": FORMAT, "layout": layout}
+        claim: dict[Any, Any] = {"owner": self._owner, "serial": self._serial, "format": FORMAT, "layout": layout}
         redis.hset(self.keys["progress"], mapping=claim)
 
     def commit(
@@ -152,11 +153,9 @@ class Store:
             *(("HDEL", self.keys["blocks"], name) for name in expired_blocks),
             *commands,
         ]
-        stale = self._redis.eval(
-            *(_COMMIT, len(KEYS), *self.keys.values(), self._owner, self._serial),
-            *(log_entry, outbox_entry, sent_entries, replaced_entries),
-            *chain.from_iterable((len(command), *command) for command in commands),
-        )
+        arguments: list[Any] = [self._owner, self._serial, log_entry, outbox_entry, sent_entries, replaced_entries]
+        arguments += chain.from_iterable((len(command), *command) for command in commands)
+        stale = self._redis.eval(_COMMIT, len(KEYS), *self.keys.values(), *arguments)
         if stale is None:
             raise Fenced
         if stale == 0:
@@ -174,5 +173,5 @@ class Store:
             raise Fenced
 
 
-def _decode(text: bytes | None, kind: Any) -> Any:
+def _decode(text: bytes | str | None, kind: Any) -> Any:
     return msgspec.json.decode(text or b"{}", type=kind)

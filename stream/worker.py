@@ -71,7 +71,7 @@ class Worker:
 
     def wanted(self) -> dict[Place, int]:
         """Where to fetch next."""
-        wanted = {}
+        wanted: dict[Place, int] = {}
         for number, partition in list(self.partitions.items()):
             with self._surviving(number):
                 wanted |= {(topic, number): offset for topic, offset in partition.wanted().items()}

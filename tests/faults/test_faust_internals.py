@@ -21,7 +21,11 @@ from churnwatch.stream.startup import prepare_worker
     ("theirs", "ours", "names"),
     [
         (faust.App, app._ConsumerOnly, ["_create_directories"]),
-        (driver.AIOKafkaConsumerThread, faust_batches._ConsumerThread, ["_create_worker_consumer", "on_start"]),
+        (
+            driver.AIOKafkaConsumerThread,
+            faust_batches._ConsumerThread,
+            ["_create_worker_consumer", "on_start", "on_thread_stop"],
+        ),
         (
             driver.Consumer,
             faust_batches.BatchConsumer,

@@ -19,7 +19,7 @@ from deploy.local import Kafka, RedisCluster
 def stop(*workers):
     for worker in workers:
         worker.send(signal.SIGTERM)
-        assert worker.wait() == 0, worker.log
+        assert worker.wait() == 0 and "Traceback" not in worker.log, worker.log
 
 
 def finish(settings, worker):

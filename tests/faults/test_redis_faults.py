@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -12,6 +13,7 @@ from redis.exceptions import NoPermissionError, ResponseError
 
 from benchmarks.chaos.faults import fail_over
 from churnwatch.features.errors import ChurnwatchError
+from churnwatch.stream import sender
 from churnwatch.stream.faults import explain
 from churnwatch.stream.redis_client import connect
 from churnwatch.stream.scorer import Scorer
@@ -94,6 +96,20 @@ def test_output_that_a_blocked_former_owner_holds_is_sent_once(settings, models,
     former.worker.finish_sending()
     former.until(lambda: former.worker.trouble)
     assert_clean(owner.catch_up().settings, models)
+
+
+def test_a_transaction_that_never_gets_an_answer_is_given_up_and_sent_again(settings, models, drive, monkeypatch):
+    worker, unblock = drive(partitions=1).take(story(0, 69)), threading.Event()
+    stuck = worker.worker.partitions[0].sender
+    calls = {name: getattr(stuck._producer, name) for name in ("begin_transaction", "produce", "purge")}
+    stuck._producer = Mock(**calls, send_offsets_to_transaction=lambda *_: unblock.wait(90))
+    produce(settings, story(69))
+    with monkeypatch.context() as impatient:
+        impatient.setattr(sender, "TIMEOUT_S", 1)
+        worker.until(lambda: worker.worker.trouble)
+    assert "not committed in time" in worker.worker.trouble[0]
+    assert_clean(worker.catch_up().settings, models)
+    unblock.set()
 
 
 def test_an_exception_in_the_first_batch_skips_nothing(settings, models, drive, monkeypatch):

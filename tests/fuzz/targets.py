@@ -1,10 +1,29 @@
 """What must hold for any bytes. `python tests/fuzz/targets.py decode|readers -max_total_time=120` runs atheris."""
 
 import contextlib
+import gzip
+import inspect
 import io
+import json
 import sys
 import tempfile
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from churnwatch.features.decode import decode
+from churnwatch.features.errors import ChurnwatchError
+from churnwatch.features.files import History, read_table
+from churnwatch.features.fold import Fold
+from churnwatch.features.partitioning import partitions_of
+from churnwatch.features.rows import to_json
+from churnwatch.features.schema import TOPICS
+from churnwatch.features.settings import Settings
+from churnwatch.features.spec import FeatureSpec
+from churnwatch.stream.dead_letters import to_line
+from churnwatch.stream.messages import DeadLetter
+from churnwatch.stream.packing import PackedEvents, pack, unpack
 
 DECODE_SEEDS = [
     b'\0{"event_id":"a","subscriber_id":"7","time":"2024-03-01T12:00:00Z","kind":"fee","amount":1.5,'
@@ -32,24 +51,14 @@ READER_SEEDS = [
     b"\3[" + DECODE_SEEDS[1][1:] + b"]",
     b"\4Title\n\nid,age,plan,charge,churn\n007,41,gold,$1.5,Yes\n8,,basic,12%,No\nTotal,41,,,\n",
 ]
+READER_SEEDS.append(b"\5" + gzip.compress(READER_SEEDS[0][1:], mtime=0))
+for _kind, _write in ((b"\6", "to_parquet"), (b"\7", "to_excel")):
+    getattr(pd.read_csv(io.BytesIO(READER_SEEDS[0][1:]), dtype=str), _write)(_file := io.BytesIO(), index=False)
+    READER_SEEDS.append(_kind + _file.getvalue())
 
 
-def decode(data):
+def decode_any(data):
     """The record is applied or refused, its neighbour is not harmed, and what it leaves can be stored and shown."""
-    import json
-
-    import numpy as np
-
-    from churnwatch.features.decode import decode
-    from churnwatch.features.fold import Fold
-    from churnwatch.features.partitioning import partitions_of
-    from churnwatch.features.rows import to_json
-    from churnwatch.features.schema import TOPICS
-    from churnwatch.features.spec import FeatureSpec
-    from churnwatch.stream.dead_letters import to_line
-    from churnwatch.stream.messages import DeadLetter
-    from churnwatch.stream.packing import PackedEvents, pack, unpack
-
     which, value = sum(data[:1]) % 3, data[1:]
     events, refusals = decode(TOPICS[which], [value, DECODE_SEEDS[which][1:]], np.arange(2))
     assert [refusal.position for refusal in refusals] + events.records["position"].tolist() == [0, 1]
@@ -64,15 +73,8 @@ def decode(data):
             assert all(json.loads(text)["subscriber_id"] for text in to_json(moments))
 
 
-def readers(data):
+def read_any(data):
     """The file gives events that the worker accepts, or a table, or a message for the user."""
-    import numpy as np
-
-    from churnwatch.features.decode import decode
-    from churnwatch.features.errors import ChurnwatchError
-    from churnwatch.features.files import History, read_table
-    from churnwatch.features.settings import Settings
-
     name, settings = FILE_NAMES[sum(data[:1]) % len(FILE_NAMES)], Settings(timezone="Europe/London")
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -89,15 +91,21 @@ def readers(data):
             assert decode(topic, [value], np.zeros(1, np.int64))[1] == []
 
 
-TARGETS = {"decode": (decode, DECODE_SEEDS), "readers": (readers, READER_SEEDS)}
+TARGETS = {"decode": (decode_any, DECODE_SEEDS), "readers": (read_any, READER_SEEDS)}
 
 if __name__ == "__main__":
     import atheris
 
     target, seeds = TARGETS[sys.argv.pop(1)]
-    with atheris.instrument_imports(include=["churnwatch.features.files", "churnwatch.stream.dead_letters"]):
-        for seed in seeds:
-            target(seed)
+    for seed in seeds:
+        target(seed)
+    # Only Python is instrumented: numba can't compile the probes, and msgspec and Arrow are native.
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("churnwatch.features.files.", "churnwatch.features.decode", "churnwatch.stream.dead_l")):
+            members = [it for it in vars(module).values() if getattr(it, "__module__", None) == name]
+            members += [it for owner in members if inspect.isclass(owner) for it in vars(owner).values()]
+            for function in filter(inspect.isfunction, members):
+                atheris.instrument_func(function)
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             Path(corpus, str(number)).write_bytes(seed)
