@@ -65,7 +65,7 @@ def _usage(now: Values, usual: Values) -> Wording:
         # Trends leave out the days of an outage, on which everyone's use seems to fall.
         falling = now["calls_trend"] < 1 or now["data_trend"] < 1 or now["activity_trend"] < 1
         if falling and earlier >= least and week < _DECLINE * earlier:
-            used = _count(week, unit) if week else "no data" if unit == "MB" else f"no {unit}s"
+            used = _count(week, unit) if week else "no mobile data used" if unit == "MB" else f"no {unit}s"
             text = f"{used} this week, down from {earlier:,.0f}{' MB' * (unit == 'MB')} a week"
             return text, (f"{name}_7d", f"{name}_30d")
     if now["tenure_days"] < 30:
