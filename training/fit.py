@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from churnwatch.features.bundle import ChurnGraph
 from churnwatch.features.errors import ChurnwatchError
@@ -38,6 +39,8 @@ class FittedChurn:
         return self._graph(np.ascontiguousarray(rows, np.float32))
 
 
+# On matrices this small, BLAS threads only spin, which on a busy machine makes training many times slower.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def fit_churn(
     rows: Rows,
     labels: Any,
