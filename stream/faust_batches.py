@@ -83,6 +83,9 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         await super().on_start()
         self._ensure_consumer()._fetcher._records = _RawResults()
 
+    def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
+        """Faust would print a traceback past the log. The error reaches the runner, which explains it."""
+
     async def on_thread_stop(self) -> None:
         with suppress(asyncio.CancelledError):  # from aiokafka's own fetches, when the broker is down
             await super().on_thread_stop()

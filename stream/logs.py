@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from churnwatch.features.errors import ChurnwatchError
+from churnwatch.stream.faults import explained
 
 _SILENT = logging.CRITICAL + 1  # librdkafka calls it fatal when another worker takes a partition
 
@@ -40,7 +41,8 @@ def worker_log(level: str, as_json: bool) -> Iterator[None]:
     """Configure the log, and make whatever stops the worker its last line."""
     configure_logging(level, as_json)
     try:
-        yield
+        with explained():
+            yield
     except Exception as error:
         expected = isinstance(error, ChurnwatchError | OSError)
         logging.getLogger(__name__).error("%s", error if expected else "The worker failed.", exc_info=not expected)

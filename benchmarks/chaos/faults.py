@@ -35,7 +35,7 @@ class Stage:
         for place, worker in enumerate(self.workers):
             if (code := worker.process.exitcode) is not None:
                 # One that starts while a server is down says so and stops, and a signal may come before the handler.
-                if code not in (0, -signal.SIGKILL) and ("Serving on" in worker.log or "Traceback" in worker.log):
+                if code not in (0, -signal.SIGKILL) and ("Took" in worker.log or "Traceback" in worker.log):
                     self.problems.append(f"A worker exited with {code}:\n{worker.log[-2000:]}")
                 self.workers[place] = self._start()
 

@@ -1,8 +1,14 @@
+import asyncio
+import gc
 import json
+import logging
 import resource
 from pathlib import Path
+from unittest.mock import Mock
 
 import msgspec
+import pytest
+import redis
 from cluster import produce, progress, views, wait_for, wait_until_done
 from confluent_kafka import Producer
 from feeds import account, call, ticket
@@ -10,8 +16,13 @@ from in_process import story
 from prometheus_client.parser import text_string_to_metric_families
 
 from churnwatch.features import schema
+from churnwatch.features.errors import ChurnwatchError
+from churnwatch.stream import logs
+from churnwatch.stream.app import Runner
 from churnwatch.stream.dead_letters import read_letters
 from churnwatch.stream.kafka import client_config
+from churnwatch.stream.startup import prepare_worker
+from deploy.local import free_port
 
 
 def total(worker, name, **labels):
@@ -69,6 +80,25 @@ def test_every_line_of_a_json_log_is_json_and_none_names_a_subscriber(settings, 
     lines = list(map(json.loads, worker.log.splitlines()))
     assert lines[-1]["level"] == "error" and "murmur2" in lines[-1]["message"]
     assert not any(secret in worker.log for secret in (who, text, "dropper"))
+
+
+def test_a_server_that_goes_away_during_the_start_is_named_without_a_traceback(settings, models, monkeypatch, capfd):
+    worker = prepare_worker(settings, models)
+    worker.settings = msgspec.structs.replace(worker.settings, broker=f"127.0.0.1:{free_port()}")
+    monkeypatch.setattr(gc, "freeze", lambda: None)
+    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
+    monkeypatch.setattr(logs, "configure_logging", lambda *_: None)
+
+    async def run():
+        await Runner(worker).run()
+
+    with pytest.raises(ChurnwatchError, match="Kafka stopped the worker"):
+        asyncio.run(run())
+    assert "Traceback" not in capfd.readouterr().err
+    monkeypatch.setattr(logging.getLogger(logs.__name__), "error", error := Mock())
+    with pytest.raises(SystemExit), logs.worker_log("info", False):
+        raise redis.ConnectionError("Connection refused.")
+    assert "Redis failed" in str(error.call_args) and not error.call_args.kwargs["exc_info"]
 
 
 def test_records_at_and_past_the_limits_fit_under_a_memory_cap(settings, spawn):
