@@ -86,6 +86,10 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """Faust would print a traceback past the log. The error reaches the runner, which explains it."""
 
+    def _start_thread(self) -> None:
+        with suppress(KafkaError):  # as in `on_crash`
+            super()._start_thread()
+
     async def on_thread_stop(self) -> None:
         with suppress(asyncio.CancelledError):  # from aiokafka's own fetches, when the broker is down
             await super().on_thread_stop()

@@ -24,7 +24,7 @@ from churnwatch.stream.startup import prepare_worker
         (
             driver.AIOKafkaConsumerThread,
             faust_batches._ConsumerThread,
-            ["_create_worker_consumer", "on_start", "on_thread_stop", "on_crash"],
+            ["_create_worker_consumer", "on_start", "on_thread_stop", "on_crash", "_start_thread"],
         ),
         (
             driver.Consumer,

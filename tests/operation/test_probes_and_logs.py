@@ -82,6 +82,7 @@ def test_every_line_of_a_json_log_is_json_and_none_names_a_subscriber(settings, 
     assert not any(secret in worker.log for secret in (who, text, "dropper"))
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_server_that_goes_away_during_the_start_is_named_without_a_traceback(settings, models, monkeypatch, capfd):
     worker = prepare_worker(settings, models)
     worker.settings = msgspec.structs.replace(worker.settings, broker=f"127.0.0.1:{free_port()}")
