@@ -38,7 +38,7 @@ def alerting_threshold(load: Load, settings: Settings, models: Path, rate: int) 
 
 
 def paced_latencies(load: Load, settings: Settings, rate: int, seconds: float, topic: str = "retention") -> dict:
-    """Feed cdr at `rate`, with midnight half-way, and time the alerts on `topic`, which need a `time` and a `trigger`."""
+    """Feed cdr at `rate`, across midnight, and time the alerts on `topic`, which need a `time` and a `trigger`."""
     count = int(rate * (seconds + WARM_UP_S))
     first = max(load.records_before_midnight - count // 2, 0)
     chunks = list(load.records(count, first))

@@ -48,7 +48,7 @@ def feature_rows(history: Any, settings: Settings, time_ms: int | None = None) -
     folded = HistoryFold(FeatureSpec.for_history(settings, history.topics), settings)
     for events in history.events() if time_ms is None else up_to(history.events(), time_ms):
         folded.feed(events)
-    rows = {}
+    rows: dict[str, dict[str, Any]] = {}
     for fold in folded.folds:
         if time_ms is not None:
             fold.advance(int(fold.spec.days(time_ms)))

@@ -20,14 +20,17 @@ class Merge:
     def add(self, stream: Hashable, events: Events) -> None:
         self.queues[stream] = Events.concat([self.queues[stream], events])
 
-    def release(self, backlog: Container[Hashable] = ()) -> Events:
-        """Remove and return all that can't be preceded by a record still to come on a stream in `backlog`."""
+    def release(self, backlog: Container[Hashable] = (), hurried: Container[Hashable] = ()) -> Events:
+        """Remove and return all that can't be preceded by a record still to come on a stream in `backlog`.
+
+        The last records of a `hurried` stream don't wait to be compared with those that follow.
+        """
         keys = [_sort_keys(queue.records["arrived_ms"]) for queue in self.queues.values()]
         counts = [len(stream_keys) for stream_keys in keys]
         for waited_for, stream in enumerate(self.queues):
             if stream not in backlog:
                 continue
-            settled = len(keys[waited_for]) - LOOKAHEAD
+            settled = len(keys[waited_for]) - (0 if stream in hurried else LOOKAHEAD)
             if settled <= 0:
                 return Events.empty()
             bound = keys[waited_for][settled - 1]

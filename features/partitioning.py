@@ -34,7 +34,7 @@ def _murmur2(text: NDArray[np.uint8], ends: NDArray[np.int64]) -> NDArray[np.int
         start, end = ends[index], ends[index + 1]
         state = 0x9747B28C ^ (end - start)
         for word_start in range(start, end, 4):
-            word = 0
+            word = np.int64(0)
             for at in range(word_start, min(word_start + 4, end)):
                 word |= np.int64(text[at]) << 8 * (at - word_start)
             if word_start + 4 <= end:

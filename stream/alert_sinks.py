@@ -39,7 +39,7 @@ def topic_sink(settings: Settings, topic: str) -> Iterator[Sink]:
         raise ChurnwatchError(f"A replay never writes to a live topic, as {topic} may be. Try {topic}-replay.")
     if topic not in partition_counts(settings):
         create_topics(settings, [topic], settings.partitions, {})
-    failures: list[KafkaError] = []
+    failures: list[KafkaError | None] = []
     producer = Producer(client_config(settings, enable_idempotence=True, partitioner="murmur2_random"))
 
     def write(alerts: list[Alert]) -> None:

@@ -19,6 +19,7 @@ from churnwatch.stream.messages import DeadLetter
 from churnwatch.stream.trail import Offsets
 
 _MOST_QUEUED = 20_000  # records of a topic that wait for another topic
+_MOST_HELD_BYTES, _BYTES_A_RECORD = 32 << 20, 300  # a run of bad records waits behind the good one before it
 _MOST_VALUE_BYTES, _MOST_KEY_BYTES = 600_000, 10_000  # in base64 these fit Kafka's default limit of 1 MB
 
 
@@ -38,13 +39,16 @@ class Intake:
         self._merge = Merge()
         self._fetched: dict[Topic, deque[Fetched]] = {topic: deque() for topic in TOPICS}
         self._refusals: dict[Topic, list[Refusal]] = {topic: [] for topic in TOPICS}
+        self._clogged: list[Topic] = []
 
     def wanted(self) -> Offsets:
         """Where to fetch next, for the topics that need more."""
         return {
             topic: position
             for topic, position in self.positions.items()
-            if len(self._merge.queues[topic]) < _MOST_QUEUED and (self.until is None or position < self.until[topic])
+            if len(self._merge.queues[topic]) < _MOST_QUEUED
+            and topic not in self._clogged
+            and (self.until is None or position < self.until[topic])
         }
 
     @property
@@ -79,7 +83,7 @@ class Intake:
             while fetches and fetches[0].position <= self.offsets[topic]:
                 fetches.popleft()
         ends = self.until or ends
-        events = self._merge.release([topic for topic in TOPICS if self.positions[topic] < ends[topic]])
+        events = self._merge.release([topic for topic in TOPICS if self.positions[topic] < ends[topic]], self._clogged)
         letters = []
         for topic in TOPICS:
             queue = self._merge.queues[topic]
@@ -87,7 +91,12 @@ class Intake:
             passed = bisect_left(self._refusals[topic], (self.offsets[topic],))
             letters += [self.dead_letter(topic, refusal) for refusal in self._refusals[topic][:passed]]
             del self._refusals[topic][:passed]
+        self._clogged = [t for t in TOPICS if self._refusals[t] and self._held_bytes(t) > _MOST_HELD_BYTES]
         return events, letters
+
+    def _held_bytes(self, topic: Topic) -> int:
+        held = [fetched.values for fetched in self._fetched[topic] if fetched.position > self.offsets[topic]]
+        return sum(_BYTES_A_RECORD * len(values) + sum(map(len, filter(None, values))) for values in held)
 
     def dead_letter(self, topic: Topic, refusal: Refusal) -> DeadLetter:
         """For any record of the last release."""

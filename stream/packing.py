@@ -61,18 +61,20 @@ class PackedEvents(msgspec.Struct):
 
     records: bytes
     subscriber_ids: list[str]
-    attributes: dict[int, Attributes]
+    attributes: dict[int, bytes]  # as JSON, which unlike MessagePack holds integers of any size
 
     @classmethod
     def of(cls, events: Events) -> "PackedEvents":
         records = events.records.view(np.uint8).copy().view(RECORD)
         records["arrived_ms"] = records["position"] = 0
         accounts = np.flatnonzero(records["topic"] == TOPICS.index("accounts")).tolist()
-        attributes = {index: found for index in accounts if (found := attributes_of(events.details[index]))}
+        attributes = {
+            index: msgspec.json.encode(found) for index in accounts if (found := attributes_of(events.details[index]))
+        }
         return cls(planes(records), events.subscriber_ids.tolist(), attributes)
 
     def events(self) -> Events:
         details = np.empty(len(self.subscriber_ids), object)
         for index, attributes in self.attributes.items():
-            details[index] = _Detail(attributes)
+            details[index] = _Detail(msgspec.json.decode(attributes))
         return Events(from_planes(self.records, len(details), RECORD), objects(self.subscriber_ids), details)

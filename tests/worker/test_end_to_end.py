@@ -25,11 +25,12 @@ def test_three_workers_and_a_kill_give_the_features_and_alerts_of_the_files(
     settings, trained_models, unseen_history, start_worker, tmp_path
 ):
     workers = [start_worker(settings, trained_models) for _ in range(3)]
-    wait_for(lambda: all("Took partition" in worker.log for worker in workers), "each worker to own a partition")
+    wait_for(lambda: sum("Took partition" in worker.log for worker in workers) > 1, "the partitions to be shared")
     command = [sys.executable, "-m", "churnwatch", "ingest", str(unseen_history)]
     with subprocess.Popen(command, env=environment(settings)) as ingest:
         wait_for(lambda: sum(found.applied for found in progress(settings)) > 110_000, "alerts to begin")
-        workers[0].kill()
+        workers.sort(key=lambda worker: worker.log.rpartition(" INFO Took partition")[0][-23:], reverse=True)
+        workers[0].kill()  # the last to take a partition, so it still has one
     assert ingest.returncode == 0
     wait_until_done(settings)
 
