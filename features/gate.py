@@ -67,7 +67,7 @@ class Gate:
     def reserve(self, ids: int) -> None:
         """Drop forgotten ids and size the table for `ids` more."""
         live = _count_ids(self._seen, self.oldest_day)
-        old, self._seen = self._seen, np.zeros(int(1.7 * (live + ids)) + 1024, _SEEN_ID)
+        old, self._seen = self._seen, np.zeros(int(1.55 * (live + ids)) + 1024, _SEEN_ID)
         self._used_slots = _copy_ids(old, self._seen, self.oldest_day)
 
     def _make_room(self, ids: int) -> None:

@@ -27,7 +27,6 @@ class Subscribers:
         self._allocate(capacity)
 
     def _allocate(self, capacity: int) -> None:
-        # Zeroed memory costs nothing until it is written, so spare capacity is free.
         days = int(self.windows.max())
         self.facts = np.zeros(capacity, FACTS)
         self.ids = np.empty(capacity, object)
@@ -69,7 +68,7 @@ class Subscribers:
         if not len(new):
             return rows
         if self.size + len(new) > len(self.facts):
-            self._grow(2 * (self.size + len(new)))
+            self._grow(with_spare_rows(self.size + len(new)))
         spare = np.concatenate([self._free_rows[: len(new)], np.arange(self.size, self.size + len(new))])
         rows[new], taken = find_rows(keys[new], self._index, self.facts, spare)
         self._clear(spare[:taken])
@@ -142,6 +141,11 @@ class Subscribers:
 
     def compact_profiles(self) -> None:
         self.profiles, self.facts["profile"][: self.size] = self.profiles.compacted(self.facts["profile"][: self.size])
+
+
+def with_spare_rows(rows: int) -> int:
+    """Room to grow. Huge pages make spare rows cost memory, so a large table gets few."""
+    return rows + max(min(rows, 8192), rows // 16)
 
 
 def attributes_of(detail: Any) -> Any:

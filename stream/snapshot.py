@@ -18,7 +18,7 @@ from churnwatch.features.apply import add_day
 from churnwatch.features.events import Events, objects
 from churnwatch.features.layout import FACTS, OPAQUE_FACTS, PAGE_ROWS
 from churnwatch.features.profiles import Profiles
-from churnwatch.features.subscribers import BY_DAY, Subscribers
+from churnwatch.features.subscribers import BY_DAY, Subscribers, with_spare_rows
 from churnwatch.stream.packing import PackedEvents, from_planes, pack, planes, unpack
 from churnwatch.stream.scorer import Scorer
 
@@ -155,7 +155,7 @@ def read_day(block: bytes) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
 
 
 def _restore_subscribers(head: _Head, windows: tuple[int, ...], blocks: Blocks) -> Subscribers:
-    state = Subscribers(windows, head.subscribers * 3 // 2)
+    state = Subscribers(windows, with_spare_rows(head.subscribers))
     state.size, state.profiles = head.subscribers, Profiles(head.profiles)
     for page, block in _named("facts", blocks):
         ids, facts = unpack(block, tuple[list[str | None], bytes])

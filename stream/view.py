@@ -1,5 +1,6 @@
 """Each subscriber's features and score as one JSON string, which any Redis client can GET."""
 
+import functools
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -23,7 +24,12 @@ from churnwatch.stream.store import Store
 
 SLICE_ROWS = 1024
 _INTERVAL_S = 0.4
-_WRITER = ThreadPoolExecutor(1, "churnwatch-view")
+
+
+@functools.cache
+def _writer_of(partition_key: str) -> ThreadPoolExecutor:
+    """One thread a partition, which outlives a reload, so that its writes land in order."""
+    return ThreadPoolExecutor(1, "churnwatch-view")
 
 
 def view_key(settings: Settings, subscriber_id: str) -> str:
@@ -42,6 +48,7 @@ class View:
         self._redis, self._settings, self._store, self._fold = redis, settings, store, fold
         self._round = np.zeros(0, np.int64)  # rows that had an event, still to write in this round
         self._next_round = 0.0
+        self._writer = _writer_of(store.keys["progress"])
         self._writing: Future[None] | None = None
 
     def mark_stale(self, subscriber_ids: Sequence[str]) -> None:
@@ -54,7 +61,7 @@ class View:
         if departed:
             rows = state.find(subscriber_keys(departed))
             state.changed[rows[rows != NO_ROW]] = BY_EVENT
-            _WRITER.submit(self._delete, departed).result()  # in turn, so that no earlier write undoes it
+            self._writer.submit(self._delete, departed).result()  # in turn, so that no earlier write undoes it
 
     def refresh(self, model: ChurnModel, *, hurry: bool = False) -> bool:
         """Start on one slice. Those who had an event go before those whose day changed. True if more is due."""
@@ -77,7 +84,7 @@ class View:
         yesterday = int(self._fold.spec.days(time.time_ns() // 1_000_000)) - 1
         current = self._fold.current(rows, yesterday if self._settings.clock == "wall" else None)
         parts = [(moments, model.encode(moments)) for moments in current if len(moments)]
-        self._writing = _WRITER.submit(self._write, parts, model)
+        self._writing = self._writer.submit(self._write, parts, model)
         changed[rows] = 0
         return True
 
