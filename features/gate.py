@@ -67,7 +67,7 @@ class Gate:
     def reserve(self, ids: int) -> None:
         """Drop forgotten ids and size the table for `ids` more."""
         live = _count_ids(self._seen, self.oldest_day)
-        old, self._seen = self._seen, np.zeros(int(1.55 * (live + ids)) + 1024, _SEEN_ID)
+        old, self._seen = self._seen, np.zeros(int(1.4 * (live + ids)) + 1024, _SEEN_ID)
         self._used_slots = _copy_ids(old, self._seen, self.oldest_day)
 
     def _make_room(self, ids: int) -> None:
@@ -149,7 +149,8 @@ def _admit(
         witnesses[witness_count] = day
         witness_count += 1
         volume = 0 if today == NOT_STARTED else max(usual_volume, volumes[today])
-        if witness_count >= min(max(volume // 500, 2), _MAX_QUORUM // 10):
+        # Events wait while the quorum gathers, so an ordinary midnight takes a small one.
+        if witness_count >= min(max(volume // 500, 2), 10 if day == today + 1 else _MAX_QUORUM // 10):
             earliest = day
             for witness in witnesses[:witness_count]:
                 earliest = min(earliest, witness)

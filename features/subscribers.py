@@ -145,7 +145,7 @@ class Subscribers:
 
 def with_spare_rows(rows: int) -> int:
     """Room to grow. Huge pages make spare rows cost memory, so a large table gets few."""
-    return rows + max(min(rows, 8192), rows // 16)
+    return rows + max(min(rows, 8192), rows // 32)
 
 
 def attributes_of(detail: Any) -> Any:

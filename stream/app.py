@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -86,6 +87,8 @@ class Runner:
         # A batch is tens of thousands of short-lived objects, and none of them is in a cycle.
         gc.freeze()
         gc.set_threshold(200_000, 20, 100)
+        # An alert crosses several threads, and by default each would wait 5 ms for the interpreter.
+        sys.setswitchinterval(0.0005)
         watchers = [asyncio.create_task(self._stopping.wait()), asyncio.create_task(self._run_app())]
         try:
             await asyncio.wait(watchers, return_when=asyncio.FIRST_COMPLETED)

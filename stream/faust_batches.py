@@ -26,6 +26,7 @@ from churnwatch.stream.intake import Fetched
 log = logging.getLogger(__name__)
 FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our own log
 
+_FEW_RECORDS, _TOP_UP_S = 200, 0.003
 _REBALANCE_TIMEOUT_MS = 30_000
 _MOST_UNPACKED_BYTES, _SAMPLE_RECORDS = 8 << 20, 64
 
@@ -110,6 +111,12 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             try:
                 if wanted:
                     drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
+                    if 0 < sum(map(len, drained.values())) < _FEW_RECORDS:
+                        # These were fetched before the last batch began. What came since can join them.
+                        for place, fresh in (
+                            await consumer._fetcher.fetched_records(wanted, timeout=_TOP_UP_S)
+                        ).items():
+                            drained[place] = drained.get(place, []) + fresh
                 else:
                     await asyncio.sleep(timeout_s)
             except OffsetOutOfRangeError as error:

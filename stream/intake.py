@@ -18,6 +18,7 @@ from churnwatch.features.settings import Settings
 from churnwatch.stream.messages import DeadLetter
 from churnwatch.stream.trail import Offsets
 
+_LIVE_RECORDS = 200
 _MOST_QUEUED = 20_000  # records of a topic that wait for another topic
 _MOST_HELD_BYTES, _BYTES_A_RECORD = 32 << 20, 300  # a run of bad records waits behind the good one before it
 _MOST_VALUE_BYTES, _MOST_KEY_BYTES = 600_000, 10_000  # in base64 these fit Kafka's default limit of 1 MB
@@ -83,7 +84,10 @@ class Intake:
             while fetches and fetches[0].position <= self.offsets[topic]:
                 fetches.popleft()
         ends = self.until or ends
-        events = self._merge.release([topic for topic in TOPICS if self.positions[topic] < ends[topic]], self._clogged)
+        unread = {topic: ends[topic] - self.positions[topic] for topic in TOPICS if self.positions[topic] < ends[topic]}
+        # A live feed is always a few records ahead, and waiting to see those would delay every alert.
+        live = [topic for topic in unread if unread[topic] <= _LIVE_RECORDS and self.until is None]
+        events = self._merge.release(unread, self._clogged + live)
         letters = []
         for topic in TOPICS:
             queue = self._merge.queues[topic]

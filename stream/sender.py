@@ -41,7 +41,8 @@ class Sender:
                 transaction_timeout_ms=_TRANSACTION_TIMEOUT_MS,
                 partitioner="murmur2_random",
                 compression_type="lz4",
-                retry_backoff_ms=5,
+                retry_backoff_ms=2,
+                linger_ms=1,
             )
         )
         # Without a connection, librdkafka waits half a second before it looks for the coordinator again.

@@ -23,6 +23,7 @@ from churnwatch.stream.redis_client import Client
 from churnwatch.stream.store import Store
 
 SLICE_ROWS = 1024
+_ROWS_BETWEEN_EVENTS = 256  # of a new day's views, so that they don't delay alerts
 _INTERVAL_S = 0.4
 
 
@@ -47,7 +48,7 @@ class View:
     def __init__(self, redis: Client, settings: Settings, store: Store, fold: Fold) -> None:
         self._redis, self._settings, self._store, self._fold = redis, settings, store, fold
         self._round = np.zeros(0, np.int64)  # rows that had an event, still to write in this round
-        self._next_round = 0.0
+        self._next_round, self._is_quiet = 0.0, True
         self._writer = _writer_of(store.keys["progress"])
         self._writing: Future[None] | None = None
 
@@ -66,7 +67,7 @@ class View:
     def refresh(self, model: ChurnModel, *, hurry: bool = False) -> bool:
         """Start on one slice. Those who had an event go before those whose day changed. True if more is due."""
         if self._writing:
-            if wait([self._writing], timeout=0.001).not_done:
+            if wait([self._writing], timeout=0.001 if self._is_quiet or len(self._round) else 0).not_done:
                 return True
             writing, self._writing = self._writing, None
             writing.result()
@@ -75,9 +76,10 @@ class View:
         if not len(self._round) and (hurry or time.monotonic() >= self._next_round):
             self._next_round = time.monotonic() + _INTERVAL_S
             self._round = np.flatnonzero(changed == BY_EVENT)
+            self._is_quiet = hurry or not len(self._round)
         rows, self._round = self._round[:SLICE_ROWS], self._round[SLICE_ROWS:]
         if not len(rows):
-            rows = np.flatnonzero(changed == BY_DAY)[:SLICE_ROWS]
+            rows = np.flatnonzero(changed == BY_DAY)[: SLICE_ROWS if self._is_quiet else _ROWS_BETWEEN_EVENTS]
         if not len(rows):
             return False
         # On the wall clock, an event of the last two days is believable even if the feed is far behind it.
