@@ -1,6 +1,7 @@
 """Real Kafka and Redis for every test that asks for them. docs/development.md says how they are chosen."""
 
 import os
+import signal
 import sys
 import uuid
 from pathlib import Path
@@ -16,6 +17,8 @@ from deploy.local import Kafka, Redis  # noqa: E402
 
 
 def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in [name for name in os.environ if name.startswith("CHURNWATCH_")]:
         del os.environ[name]
 
