@@ -9,7 +9,6 @@ import numpy as np
 
 from churnwatch.features.events import Events
 from churnwatch.features.fold import Fold
-from churnwatch.features.gate import REPEAT, TOO_LATE
 from churnwatch.features.moments import Moments
 from churnwatch.features.partitioning import split_by_partition
 from churnwatch.features.rows import to_json
@@ -23,15 +22,11 @@ class HistoryFold:
     def __init__(self, spec: FeatureSpec, settings: Settings) -> None:
         self.spec = spec
         self.folds = [Fold(spec, settings.idle_days) for _ in range(settings.partitions)]
-        self.events = self.repeats = self.too_late = 0
 
     def feed(self, events: Events, observe: Callable[[int, Moments], None] | None = None) -> None:
         """`observe` gets the partition and its moments."""
         for partition, part in split_by_partition(events, len(self.folds)):
-            verdicts = self.folds[partition].feed(part, observe and partial(observe, partition)).verdicts
-            self.events += len(part)
-            self.repeats += int(np.count_nonzero(verdicts == REPEAT))
-            self.too_late += int(np.count_nonzero(verdicts == TOO_LATE))
+            self.folds[partition].feed(part, observe and partial(observe, partition))
 
 
 def up_to(batches: Iterable[Events], time_ms: int) -> Iterator[Events]:
