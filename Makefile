@@ -35,11 +35,11 @@ types: | $(BIN)/mypy
 	@ln -sfn ../../deploy $(TYPED)/deploy
 	cd $(TYPED) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p churnwatch -p deploy
 
-chaos: .venv/has-package
+chaos: .venv/has-bench
 	@$(SERVERS) install
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
-bench: .venv/has-package
+bench: .venv/has-bench
 	@$(SERVERS) install
 	$(BIN)/python -m benchmarks.peers $(ARGS)
 
@@ -55,9 +55,13 @@ $(BIN)/mypy: | $(BIN)/uv
 	$(PIP) --editable .
 	@touch $@
 
+.venv/has-bench: pyproject.toml constraints.txt | $(BIN)/uv
+	$(PIP) --editable '.[bench]'
+	@touch $@
+
 .venv/has-extras: pyproject.toml constraints.txt | $(BIN)/uv
 	$(PIP) --editable . --requirements pyproject.toml --all-extras
-	@touch $@ .venv/has-package
+	@touch $@ .venv/has-package .venv/has-bench
 
 # Keeps the versions that are pinned already. To move them: make constraints ARGS=--upgrade
 constraints: | $(BIN)/uv

@@ -5,8 +5,10 @@ python -m benchmarks.latency --rate 1000 --rate 50000
 
 import argparse
 import json
+import os
 import threading
 import time
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -24,9 +26,12 @@ from churnwatch.stream.kafka import client_config, ensure_topics
 from churnwatch.stream.models import Models
 from churnwatch.stream.redis_client import connect
 
-WARM_UP_S = 3
+UNTIMED_S = 3
+_WARM_UP_RECORDS, _WARM_UP_RATE = 30_000, 2000
 ALERTS_A_SECOND = 40
 _TICK_S = 0.002
+# As in service, most of the silent are in a cooldown, so that midnight raises about the default budget's alerts.
+_COOLING = 0.85
 
 
 def alerting_threshold(load: Load, settings: Settings, models: Path, rate: int) -> float:
@@ -37,11 +42,29 @@ def alerting_threshold(load: Load, settings: Settings, models: Path, rate: int) 
     return float(np.quantile(scores, 1 - ALERTS_A_SECOND / rate))
 
 
+def _producer(settings: Settings) -> Producer:
+    return Producer(client_config(settings, partitioner="murmur2_random", compression_type="lz4", linger_ms=2))
+
+
+def _first_paced(load: Load, rate: int, seconds: float) -> int:
+    return max(load.records_before_midnight - int(rate * (seconds + UNTIMED_S)) // 2, 0)
+
+
+def warm_up(load: Load, settings: Settings, rate: int, seconds: float) -> int:
+    """Trickle earlier records, since a backlog would warm up the code for large fetches only. Returns how many."""
+    count, producer = min(_first_paced(load, rate, seconds), _WARM_UP_RECORDS), _producer(settings)
+    for keys, values in load.records(count):
+        for key, value in zip(keys, values, strict=True):
+            producer.produce(settings.topic("cdr"), value, key)
+            time.sleep(1 / _WARM_UP_RATE)
+    producer.flush()
+    return count
+
+
 def paced_latencies(load: Load, settings: Settings, rate: int, seconds: float, topic: str = "retention") -> dict:
     """Feed cdr at `rate`, across midnight, and time the alerts on `topic`, which need a `time` and a `trigger`."""
-    count = int(rate * (seconds + WARM_UP_S))
-    first = max(load.records_before_midnight - count // 2, 0)
-    chunks = list(load.records(count, first))
+    count = int(rate * (seconds + UNTIMED_S))
+    chunks = list(load.records(count, _first_paced(load, rate, seconds)))
     keys, values = ([item for chunk in chunks for item in chunk[part]] for part in (0, 1))
     first_ms, spacing_ms = (
         to_ms(datetime.fromisoformat(json.loads(values[0])["time"])),
@@ -49,8 +72,7 @@ def paced_latencies(load: Load, settings: Settings, rate: int, seconds: float, t
     )
     consumer = reader(settings, "latency", enable_partition_eof=False, fetch_wait_max_ms=10)
     consumer.assign([TopicPartition(settings.topic(topic), p, OFFSET_END) for p in range(settings.partitions)])
-    producer = Producer(client_config(settings, partitioner="murmur2_random", compression_type="lz4", linger_ms=2))
-    received, done = [], threading.Event()
+    producer, received, done = _producer(settings), [], threading.Event()
 
     def receive() -> None:
         while not done.is_set():
@@ -74,14 +96,16 @@ def paced_latencies(load: Load, settings: Settings, rate: int, seconds: float, t
     consumer.close()
 
     # Timed from when each record was due, so a producer that falls behind hides nothing.
-    latencies_ms = []
+    latencies_ms, on_silence = [], 0
     for at, value in received:
         alert = json.loads(value)
         due_s = (to_ms(datetime.fromisoformat(alert["time"])) - first_ms) / spacing_ms / rate
-        if alert["trigger"] == "event" and due_s >= WARM_UP_S:
+        on_silence += alert["trigger"] == "silence"
+        if alert["trigger"] == "event" and due_s >= UNTIMED_S:
             latencies_ms.append((at - began - due_s) * 1000)
     p50, p99, most = np.percentile(latencies_ms or [np.nan], [50, 99, 100]).tolist()
-    return {"rate": rate, "alerts": len(latencies_ms), "p50_ms": p50, "p99_ms": p99, "max_ms": most}
+    counts = {"rate": rate, "alerts": len(latencies_ms), "alerts_on_silence": on_silence}
+    return counts | {"p50_ms": p50, "p99_ms": p99, "max_ms": most}
 
 
 def measure(load: Load, settings: Settings, models: Path, rate: int, seconds: float) -> dict:
@@ -90,10 +114,12 @@ def measure(load: Load, settings: Settings, models: Path, rate: int, seconds: fl
         prefix = f"{settings.namespace}."
         settings = msgspec.structs.replace(settings, topic_prefix=prefix, threshold=threshold, daily_budget="100%")
         ensure_topics(settings)
-        load.seed_redis(settings)
+        replace(load, cooling=_COOLING).seed_redis(settings)
         with running_workers(settings, models) as (worker,):
             wait_for(lambda: sum(worker.metric("churnwatch_subscribers")) >= load.subscribers)
             wait_for_view(connect(settings))
+            os.sync()
+            warm_up(load, settings, rate, seconds)
             return paced_latencies(load, settings, rate, seconds)
 
 

@@ -6,8 +6,8 @@ Usage is drawn at random, so it measures speed and says nothing of accuracy.
 import itertools
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,7 @@ class Load:
     subscribers: int
     skewed: bool = False  # the subscriber of rank k sends in proportion to 1/k
     seed: int = 0
+    cooling: float = 0  # the share of the silent who were alerted yesterday
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -184,14 +185,23 @@ class Load:
         for day in range(first_day, TODAY + 1):
             fold.calendar.advance(day)
         fold.day = fold.calendar.describe(len(own))
+        if self.cooling:
+            silent = state.facts["key"][state.facts["seen_day"] < TODAY].tolist()
+            for key in silent[int(len(silent) * (1 - self.cooling)) :]:
+                journal.scorer.policy.record(key, (TODAY - 1) * DAY_MS, TODAY - 1)
         return journal
 
     def seed_redis(self, settings: Settings) -> None:
         """Store every partition's state. A worker that loads it writes the view."""
         redis = connect(settings)
         for partition in range(settings.partitions):
-            store = Store(redis, settings, SPEC, partition)
-            self.journal(settings, partition).save_whole(store, {"progress": Progress(day=TODAY)})
+            blocks = _seed_blocks(replace(self, skewed=False), settings.partitions, partition)
+            Store(redis, settings, SPEC, partition).commit({"progress": Progress(day=TODAY)}, blocks=blocks)
+
+
+@lru_cache(8)
+def _seed_blocks(load: Load, partitions: int, partition: int) -> dict[str, bytes]:
+    return load.journal(Settings(partitions=partitions), partition).snapshots.capture()()[0]
 
 
 def default_models(folder: Path = Path("build/bench/models")) -> Path:

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import psutil
 
 from churnwatch.features.settings import Settings
 from churnwatch.stream import lasting_facts
 from churnwatch.stream.kafka import delete_topics
-from churnwatch.stream.redis_client import connect
 from deploy.local import Kafka, Redis, free_port
 
 _PASSED = ("broker", "redis", "namespace", "topic_prefix", "partitions", "clock", "daily_budget", "threshold")
@@ -30,19 +30,32 @@ def servers() -> Iterator[Settings]:
         yield Settings(broker=kafka.address, redis=redis.url, clock="event")
 
 
+def timed_redis() -> Redis:
+    """The append-only file is on. It is not rewritten, which would take a core from whichever system is timed."""
+    return Redis(config={"auto-aof-rewrite-percentage": 0})
+
+
 @contextmanager
 def own_namespace(settings: Settings) -> Iterator[Settings]:
-    """A new namespace, whose keys are deleted afterwards."""
-    settings = msgspec.structs.replace(settings, namespace=f"bench-{uuid.uuid4().hex[:6]}")
-    try:
-        yield settings
-    finally:
-        redis, cursor = connect(settings), None
-        while cursor != 0:
-            cursor, keys = redis.scan(cursor or 0, f"*{settings.namespace}:*", 50_000)
-            if keys:
-                redis.delete(*keys)
-        delete_topics(settings, [settings.topic(lasting_facts.topic_of(settings))])
+    """A new namespace in a new Redis."""
+    with timed_redis() as redis:
+        try:
+            yield msgspec.structs.replace(settings, namespace=f"bench-{uuid.uuid4().hex[:6]}", redis=redis.url)
+        finally:
+            delete_topics(settings, [settings.topic(lasting_facts.topic_of(settings))])
+
+
+def _family(pid: int) -> list[psutil.Process]:
+    return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+
+
+def cpu_s(pid: int) -> float:
+    """Of a process and its children, living or not."""
+    return sum(sum(process.cpu_times()[:4]) for process in _family(pid))
+
+
+def resident_bytes(pid: int) -> int:
+    return sum(process.memory_info().rss for process in _family(pid))
 
 
 class WorkerProcess:

@@ -5,13 +5,23 @@ python -m benchmarks.worker --subscribers 200000 --events 3000000
 
 import argparse
 import json
+import os
 import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.load import Load, default_models
-from benchmarks.processes import WorkerProcess, own_namespace, running_workers, servers, wait_for, wait_for_view
+from benchmarks.processes import (
+    WorkerProcess,
+    cpu_s,
+    own_namespace,
+    resident_bytes,
+    running_workers,
+    servers,
+    wait_for,
+    wait_for_view,
+)
 from churnwatch.features.settings import Settings
 from churnwatch.stream.redis_client import Client, connect
 from churnwatch.stream.store import read_progress
@@ -19,10 +29,10 @@ from churnwatch.stream.store import read_progress
 
 def measure(load: Load, settings: Settings, models_folder: Path, events: int, workers: int = 1) -> dict[str, float]:
     """The cdr topic must hold `events` records of `load`."""
-    redis = connect(settings)
-    redis_bytes_before = redis.info("memory")["used_memory"]
     with own_namespace(settings) as settings:
+        redis = connect(settings)
         load.seed_redis(settings)
+        os.sync()
         partitions = range(settings.partitions)
 
         def applied() -> np.ndarray:
@@ -41,15 +51,15 @@ def measure(load: Load, settings: Settings, models_folder: Path, events: int, wo
             wait_for(lambda: applied().sum() >= events)
             caught_up = time.monotonic()
             elapsed = wait_for_view(redis) - began
-            cpu_s = _cpu_s(running, redis) - cpu_before
-            worker_bytes = sum(one.metric("process_resident_memory_bytes")[0] for one in running) - idle_bytes
-            redis_bytes = redis.info("memory")["used_memory"] - redis_bytes_before
+            spent_s = _cpu_s(running, redis) - cpu_before
+            worker_bytes = sum(resident_bytes(one.process.pid) for one in running) - idle_bytes
+            redis_bytes = redis.info("memory")["used_memory"]
             alerts = sum(sum(one.metric("churnwatch_alerts_total")) for one in running)
     timed = int(events - early)
     return {
         "events_per_second": timed / elapsed,
         "events_per_second_without_view": timed / (caught_up - began),
-        "cpu_us_per_event": cpu_s / timed * 1e6,
+        "cpu_us_per_event": spent_s / timed * 1e6,
         "worker_bytes_per_subscriber": worker_bytes / load.subscribers,
         "redis_bytes_per_subscriber": redis_bytes / load.subscribers,
         "recovery_s": began - launched,
@@ -60,7 +70,7 @@ def measure(load: Load, settings: Settings, models_folder: Path, events: int, wo
 
 def _cpu_s(workers: list[WorkerProcess], redis: Client) -> float:
     of_redis = sum(redis.info("cpu")[f"used_cpu_{part}"] for part in ("sys", "user", "sys_children", "user_children"))
-    return of_redis + sum(one.metric("process_cpu_seconds_total")[0] for one in workers)
+    return of_redis + sum(cpu_s(one.process.pid) for one in workers)
 
 
 def main() -> None:

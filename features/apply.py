@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from churnwatch.features import layout as at
 from churnwatch.features.events import COMPLETED, DROPPED, FAILED, LOCAL, OPT_OUT, Kind, Records
 from churnwatch.features.gate import APPLIED, DUE, OVERDUE, TOO_LATE, WAITING, home_slot
+from churnwatch.features.prefetch import AHEAD, prefetch
 
 _COUNTS, _COUNTERS = len(at.COUNTS), len(at.COUNTERS)
 NO_ROW = -1
@@ -30,6 +31,9 @@ def find_rows(
     rows = np.empty(len(keys), np.int64)
     taken = 0
     for position in range(len(keys)):
+        if position + 2 * AHEAD < len(keys):
+            prefetch(index, home_slot(keys[position + 2 * AHEAD], len(index)))
+            prefetch(facts, index[home_slot(keys[position + AHEAD], len(index))])
         slot = _slot_of(index, facts, keys[position])
         if index[slot] == NO_ROW and taken < len(spare_rows):
             index[slot] = spare_rows[taken]
@@ -139,7 +143,12 @@ def apply_events(
     """
     applied = np.zeros(len(records), np.bool_)
     change = np.zeros(_COUNTERS, np.int64)
+    counts_today, amounts_today = counts[today % len(counts)], amounts[today % len(counts)]
     for position in range(len(records)):
+        if position + AHEAD < len(records):
+            prefetch(totals, rows[position + AHEAD])
+            prefetch(counts_today, rows[position + AHEAD])
+            prefetch(amounts_today, rows[position + AHEAD])
         record, day, row = records[position], days[position], rows[position]
         fact = facts[row]
         old_profiles[position] = fact.profile

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from churnwatch.features.spec import DAYS, FeatureSpec
@@ -34,10 +35,21 @@ class Day:
 
     def days_since(self, days: NDArray[np.int32]) -> NDArray[np.int64]:
         """Days from each of `days` to this one, without the outages between."""
-        elapsed = self.number - days.astype(np.int64)
-        if len(self.outage_days):
-            elapsed -= len(self.outage_days) - np.searchsorted(self.outage_days, days, side="right")
-        return elapsed
+        return _each_without_outages(days.astype(np.int64), self.number, self.outage_days)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def days_without_outages(since: int, today: int, outage_days: NDArray[np.int64]) -> int:
+    if not len(outage_days) or outage_days[-1] <= since:
+        return today - since
+    return today - since - (len(outage_days) - int(np.searchsorted(outage_days, since, side="right")))
+
+
+@njit(cache=True, nogil=True)
+def _each_without_outages(days: NDArray[np.int64], today: int, outage_days: NDArray[np.int64]) -> NDArray[np.int64]:
+    for position in range(len(days)):
+        days[position] = days_without_outages(days[position], today, outage_days)
+    return days
 
 
 class Calendar:

@@ -3,11 +3,14 @@
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
+from itertools import product
+from operator import attrgetter
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from churnwatch.features.events import (
@@ -27,7 +30,7 @@ from churnwatch.features.events import (
     objects,
     subscriber_keys,
 )
-from churnwatch.features.schema import MAX_RECORD_BYTES, SCHEMAS, TOPICS, CallRecord, Event, Topic
+from churnwatch.features.schema import MAX_RECORD_BYTES, SCHEMAS, TOPICS, CallRecord, Direction, Event, Service, Topic
 
 _DECODERS = {topic: msgspec.json.Decoder(schema).decode for topic, schema in SCHEMAS.items()}
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -35,6 +38,19 @@ _KINDS: dict[Any, int] = {None: 0} | {kind.name.lower(): int(kind) for kind in K
 _OUTCOMES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(OUTCOMES)}
 _CALL_TYPES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(CALL_TYPES)}
 _CONSENT = {None: CONSENT_UNCHANGED, True: OPT_OUT, False: OPT_IN}
+_since_1970 = datetime(1970, 1, 1, tzinfo=UTC).__rsub__
+_CHUNK = 2048  # records whose Python objects fit the processor's cache
+
+# A call record's fixed words come in few combinations, so one look-up codes them all.
+_CODED_FIELDS = ("kind", "incoming", "outcome", "call_type", "drops_unknown", "partial")
+_CODED_WORDS = {
+    (service, direction, outcome, call_type, *flags): bytes(
+        [_KINDS[service], direction == "in", _OUTCOMES[outcome], _CALL_TYPES[call_type], *map(bool, flags)]
+    )
+    for service, direction, outcome, call_type, *flags in product(
+        [None, *get_args(Service)], [None, *get_args(Direction)], _OUTCOMES, _CALL_TYPES, *[[None, False, True]] * 2
+    )
+}
 
 
 class Refusal(NamedTuple):
@@ -47,10 +63,13 @@ def decode(
     topic: Topic, values: Sequence[Any], positions: NDArray[np.int64], now_ms: int | None = None
 ) -> tuple[Events, list[Refusal]]:
     """Decode each value (bytes, or None for a tombstone) as an event of `topic`."""
-    decoded, unreadable = _parse(topic, values)
-    refusals = [Refusal(int(positions[index]), *why) for index, why in unreadable.items()]
-    events = to_events(topic, decoded, np.delete(positions, list(unreadable)) if unreadable else positions)
-    events, impossible = refuse_impossible_times(events, now_ms)
+    parts, refusals = [], []
+    for start in range(0, len(values), _CHUNK):
+        decoded, unreadable = _parse(topic, values[start : start + _CHUNK])
+        places = positions[start : start + _CHUNK]
+        refusals += [Refusal(int(places[index]), *why) for index, why in unreadable.items()]
+        parts.append(to_events(topic, decoded, np.delete(places, list(unreadable)) if unreadable else places))
+    events, impossible = refuse_impossible_times(Events.concat(parts), now_ms)
     return events, sorted(refusals + impossible)
 
 
@@ -101,8 +120,8 @@ def to_events(topic: Topic, decoded: Sequence[Any], positions: NDArray[np.int64]
     records["subscriber"] = subscriber_keys(subscriber_ids)
     records["id"] = event_keys(topic, [event.event_id for event in decoded], records["subscriber"])
     records["time_ms"] = records["arrived_ms"] = _milliseconds([event.time for event in decoded])
-    if received := [index for index, event in enumerate(decoded) if event.received_at]:
-        records["arrived_ms"][received] = _milliseconds([decoded[index].received_at for index in received])
+    if any(map(attrgetter("received_at"), decoded)):
+        records["arrived_ms"] = _milliseconds([event.received_at or event.time for event in decoded])
 
     if topic == "cdr":
         _fill_usage(records, decoded)
@@ -120,12 +139,10 @@ def to_events(topic: Topic, decoded: Sequence[Any], positions: NDArray[np.int64]
 
 
 def _fill_usage(records: Records, calls: Sequence[CallRecord]) -> None:
-    records["kind"] = _codes([_KINDS[call.service] for call in calls])
-    records["incoming"] = _codes([call.direction == "in" for call in calls])
-    records["outcome"] = _codes([_OUTCOMES[call.outcome] for call in calls])
-    records["call_type"] = _codes([_CALL_TYPES[call.call_type] for call in calls])
-    records["drops_unknown"] = _codes([call.drops_unknown is True for call in calls])
-    records["partial"] = _codes([call.partial is True for call in calls])
+    coded = [_CODED_WORDS[c.service, c.direction, c.outcome, c.call_type, c.drops_unknown, c.partial] for c in calls]
+    codes = np.frombuffer(b"".join(coded), np.uint8)
+    for column, name in enumerate(_CODED_FIELDS):
+        records[name] = codes[column :: len(_CODED_FIELDS)]
     records["duration_ms"] = _scaled([call.duration_s or 0.0 for call in calls], 1000)
     records["money"] = _scaled([call.fee or 0.0 for call in calls], MICROS)
     records["bytes"] = np.fromiter([call.bytes or 0 for call in calls], np.int64, len(calls))
@@ -141,4 +158,5 @@ def _scaled(values: Iterable[float], units: int) -> NDArray[np.float64]:
 
 def _milliseconds(times: Iterable[datetime]) -> NDArray[np.int64]:
     # Cut, not rounded: 23:59:59.9996 belongs to the day that is ending.
-    return _scaled(map(datetime.timestamp, times), 10**6).astype(np.int64) // 1000
+    # Subtracting is five times quicker than `datetime.timestamp`.
+    return pa.array(list(map(_since_1970, times)), pa.duration("us")).to_numpy().view(np.int64) // 1000

@@ -112,6 +112,9 @@ class Fold:
     def known_rows(self) -> Rows:
         return np.flatnonzero(self.subscribers.facts["known"][: self.subscribers.size])
 
+    def count_known(self) -> int:
+        return len(self.known_rows())
+
     def _copy(self, rows: Rows) -> "Fold":
         fold = Fold(self.spec, self.idle_days)
         fold.calendar, fold.day = copy.deepcopy(self.calendar), self.day

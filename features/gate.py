@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from churnwatch.features.calendar import NOT_STARTED, Calendar
 from churnwatch.features.events import OPT_OUT, Kind, Records
+from churnwatch.features.prefetch import AHEAD, prefetch
 from churnwatch.features.schema import TOPICS
 
 # Verdicts. OVERDUE is too late, but protects the subscriber, so it is applied if it is news.
@@ -129,6 +130,10 @@ def _admit(
 ) -> tuple[int, int, int, int]:
     oldest_day, new_slots = max(today - lateness_days, 0), 0
     for index in range(len(records)):
+        if index + AHEAD < len(records):
+            home = home_slot(records[index + AHEAD].id, len(seen))
+            prefetch(seen, home)
+            prefetch(seen, home + 6)  # the next line, where the search often ends
         record, day = records[index], days[index]
         if day < oldest_day:
             protects = record.kind == Kind.CHURNED or record.kind == Kind.ERASE or record.consent == OPT_OUT

@@ -1,7 +1,7 @@
 """A moment is one subscriber's state at one time: after an event, or after a silent day. Moments are what is scored."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -9,8 +9,9 @@ from numba import njit
 from numpy.typing import NDArray
 
 from churnwatch.features.calendar import Day
-from churnwatch.features.catalog import Source, catalog
+from churnwatch.features.catalog import catalog, recipes
 from churnwatch.features.events import Events, Records
+from churnwatch.features.formulas import compute
 from churnwatch.features.layout import FACTS, OPAQUE_FACTS
 from churnwatch.features.profiles import Profiles
 
@@ -49,29 +50,30 @@ class Moments:
     @cached_property
     def features(self) -> NDArray[np.float64]:
         """A row for each moment and a column for each feature of the catalog, with NaN for what is unknown."""
-        source = Source(self.day, self.facts, self.totals)
-        features = catalog(tuple(self.day.exposure))
-        # Rows a power of two apart would all compete for the same place in the processor's cache.
-        columns = np.empty((len(features), len(self) + 8))[:, : len(self)]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            for column, feature in zip(columns, features, strict=True):
-                column[:] = feature.compute(source)
-        return columns.T
+        day, exposure = self.day, self.day.exposure
+        weeks_a_month = exposure[30] / exposure[7]
+        return compute(recipes(tuple(exposure)), self.facts, self.totals, day.number, weeks_a_month, day.outage_days)
 
     def model_inputs(self, extra_columns: int = 0) -> NDArray[np.float32]:
         """The features as models take them: totals are scaled up for the days that an outage hid."""
-        exposure = self.day.exposure
-        windows = [feature.total_over for feature in catalog(tuple(exposure))]
-        inputs = np.empty((len(self), len(windows) + extra_columns), np.float32)
-        _scale_into(inputs, self.features.T, np.array([days / exposure[days] if days else 1.0 for days in windows]))
+        scales = _scales(tuple(self.day.exposure.items()))
+        inputs = np.empty((len(self), len(scales) + extra_columns), np.float32)
+        _scale_into(inputs, self.features, scales)
         return inputs
 
 
+@lru_cache(64)
+def _scales(exposures: tuple[tuple[int, float], ...]) -> NDArray[np.float64]:
+    exposure = dict(exposures)
+    windows = [feature.total_over for feature in catalog(tuple(exposure))]
+    return np.array([days / exposure[days] if days else 1.0 for days in windows])
+
+
 @njit(cache=True, nogil=True)
-def _scale_into(rows: NDArray[np.float32], columns: NDArray[np.float64], scales: NDArray[np.float64]) -> None:
+def _scale_into(rows: NDArray[np.float32], features: NDArray[np.float64], scales: NDArray[np.float64]) -> None:
     for row in range(len(rows)):
-        for column in range(len(columns)):
-            rows[row, column] = columns[column, row] * scales[column]
+        for column in range(len(scales)):
+            rows[row, column] = features[row, column] * scales[column]
 
 
 def silent_days(facts: Records, day: Day) -> NDArray[np.int64]:

@@ -16,6 +16,7 @@ from aiokafka.errors import KafkaError
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TOPICS
+from churnwatch.stream.decoder import Decoder
 from churnwatch.stream.faust_batches import FAUST_LOG, BatchConsumer, Fetch, use_batches
 from churnwatch.stream.security import aiokafka_options, librdkafka_options
 from churnwatch.stream.worker import Place, Worker
@@ -45,6 +46,7 @@ class Runner:
     def __init__(self, worker: Worker) -> None:
         """Call this inside the event loop that will run it."""
         self.worker, settings = worker, worker.settings
+        worker.decoder = Decoder()
         brokers = (settings.broker or "").removeprefix("kafka://").split(",")
         self.app = _ConsumerOnly(
             settings.namespace,

@@ -7,11 +7,13 @@ fetch loop instead. Every private name of Faust and aiokafka that churnwatch use
 import asyncio
 import logging
 import weakref
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
 
 import aiokafka
 import faust
@@ -28,7 +30,8 @@ FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our
 
 _FEW_RECORDS, _TOP_UP_S = 200, 0.003
 _REBALANCE_TIMEOUT_MS = 30_000
-_MOST_UNPACKED_BYTES, _SAMPLE_RECORDS = 8 << 20, 64
+_MOST_UNPACKED_BYTES = 8 << 20
+_OFFSET, _KEY, _VALUE = map(attrgetter, ("offset", "key", "value"))
 
 
 class Fetch(NamedTuple):
@@ -37,27 +40,58 @@ class Fetch(NamedTuple):
     out_of_range: tuple[TopicPartition, ...] = ()
 
 
-def _as_it_is(place: TopicPartition, record: Any) -> Any:
-    return record
+class _Unpacked(NamedTuple):
+    offsets: Sequence[int]
+    keys: list[bytes | None]
+    values: list[bytes | None]
+    timestamp_ms: int
 
 
-def _take_some(result: Any, max_records: None) -> list[Any]:
+class _WholeBatch:
+    """Passes through aiokafka's checks as one record, which spares each real one a microsecond in its loops."""
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __next__(self) -> Any:
+        return next(self._batch)  # a transaction's marker
+
+    def __iter__(self) -> Iterator[Self]:
+        self._records = list(self._batch)
+        if self._records:
+            self.offset = self._records[-1].offset
+            yield self
+
+    def unpacked(self) -> _Unpacked:
+        records, self._records = self._records, []
+        offsets: Sequence[int] = range(records[0].offset, self.offset + 1)
+        if len(offsets) != len(records):
+            offsets = list(map(_OFFSET, records))
+        return _Unpacked(offsets, list(map(_KEY, records)), list(map(_VALUE, records)), records[0].timestamp)
+
+
+def _take_some(result: Any, max_records: None) -> list[_Unpacked]:
     """A small fetch of compressed records may unpack to gigabytes. What is not taken stays for the next call."""
-    taken, size, count = [], 0, 1
-    while size < _MOST_UNPACKED_BYTES and result.has_more():
-        if part := FetchResult.getall(result, count):
-            taken += part
-            each = len(part[-1].value or b"") + 1  # measuring every record would cost too much
-            size, count = size + count * each, min(2 * count, _SAMPLE_RECORDS, _MOST_UNPACKED_BYTES // each + 1)
+    taken, size = [], 0
+    while size < _MOST_UNPACKED_BYTES and (found := FetchResult.getall(result, 1)):
+        taken += found
+        size += sum(map(len, filter(None, found[0].values))) + len(found[0].values)
     return taken
 
 
-class _RawResults(dict):
-    """aiokafka's buffer of fetch results, told not to copy each record into a dataclass, which costs a microsecond."""
+class _WholeResults(dict):
+    """aiokafka's buffer of fetch results, told to hand out whole batches."""
 
     def __setitem__(self, place: TopicPartition, result: Any) -> None:
         if records := getattr(result, "_partition_records", None):
-            records._consumer_record = _as_it_is
+            batches = records._records
+            records._records = SimpleNamespace(
+                has_next=batches.has_next, next_batch=lambda: _WholeBatch(batches.next_batch())
+            )
+            records._consumer_record = lambda place, batch: batch.unpacked()
             result.getall = partial(_take_some, weakref.proxy(result))
         super().__setitem__(place, result)
 
@@ -82,7 +116,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
 
     async def on_start(self) -> None:
         await super().on_start()
-        self._ensure_consumer()._fetcher._records = _RawResults()
+        self._ensure_consumer()._fetcher._records = _WholeResults()
 
     def on_crash(self, msg: str, *fmt: Any, **kwargs: Any) -> None:
         """Faust would print a traceback past the log. The error reaches the runner, which explains it."""
@@ -111,7 +145,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             try:
                 if wanted:
                     drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
-                    if 0 < sum(map(len, drained.values())) < _FEW_RECORDS:
+                    if 0 < sum(len(batch.values) for batch in chain(*drained.values())) < _FEW_RECORDS:
                         # These were fetched before the last batch began. What came since can join them.
                         for place, fresh in (
                             await consumer._fetcher.fetched_records(wanted, timeout=_TOP_UP_S)
@@ -127,7 +161,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             return Fetch(None, {})
         positions = {place: assignment.state_value(place).position for place in wanted}
         moved = {place: position for place, position in positions.items() if position != wanted[place]}
-        return Fetch(assignment.tps, {p: _columns(drained.get(p, []), at) for p, at in moved.items()}, out_of_range)
+        records = {place: _columns(drained.get(place, []), wanted[place], at) for place, at in moved.items()}
+        return Fetch(assignment.tps, records, out_of_range)
 
     async def commit_for_monitors(self, offsets: Mapping[TopicPartition, int]) -> None:
         assignment = self._assignment()
@@ -143,13 +178,18 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         return None if state.subscription is None or state.reassignment_in_progress else state.subscription.assignment
 
 
-def _columns(records: list[Any], position: int) -> Fetched:
-    if records and records[-1].offset - records[0].offset == len(records) - 1:
-        offsets = np.arange(records[0].offset, records[-1].offset + 1)
+def _columns(batches: list[_Unpacked], start: int, position: int) -> Fetched:
+    keys, values = [], []
+    for batch in batches:
+        keys += batch.keys
+        values += batch.values
+    if batches and batches[-1].offsets[-1] - batches[0].offsets[0] == len(values) - 1:
+        offsets = np.arange(len(values)) + batches[0].offsets[0]
     else:
-        offsets = np.fromiter(map(attrgetter("offset"), records), np.int64)
-    values = list(map(attrgetter("value"), records))
-    return Fetched(offsets, values, lambda index: records[index].key, position, records[0].timestamp if records else 0)
+        offsets = np.fromiter(chain.from_iterable(batch.offsets for batch in batches), np.int64)
+    earlier = int(offsets.searchsorted(start))  # a fetch begins where a batch does
+    del keys[:earlier], values[:earlier]
+    return Fetched(offsets[earlier:], values, keys.__getitem__, position, batches[0].timestamp_ms if batches else 0)
 
 
 class BatchConsumer(driver.Consumer):

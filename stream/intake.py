@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from churnwatch.features.merge import Merge
 from churnwatch.features.partitioning import partitions_of
 from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
+from churnwatch.stream.decoder import Decoded, Decoder
 from churnwatch.stream.messages import DeadLetter
 from churnwatch.stream.trail import Offsets
 
@@ -41,12 +43,14 @@ class Intake:
         self._fetched: dict[Topic, deque[Fetched]] = {topic: deque() for topic in TOPICS}
         self._refusals: dict[Topic, list[Refusal]] = {topic: [] for topic in TOPICS}
         self._clogged: list[Topic] = []
+        self._decoding: tuple[Fetched, Future[Decoded]] | None = None  # call records that follow `positions`
 
     def wanted(self) -> Offsets:
         """Where to fetch next, for the topics that need more."""
+        positions = self.positions | {"cdr": self._decoding[0].position} if self._decoding else self.positions
         return {
             topic: position
-            for topic, position in self.positions.items()
+            for topic, position in positions.items()
             if len(self._merge.queues[topic]) < _MOST_QUEUED
             and topic not in self._clogged
             and (self.until is None or position < self.until[topic])
@@ -57,18 +61,36 @@ class Intake:
         return self.offsets != self.positions
 
     @property
+    def is_decoding(self) -> bool:
+        return self._decoding is not None
+
+    @property
     def oldest_timestamp_ms(self) -> int:
         """When the oldest of the topics' latest fetches was produced."""
         return min((fetches[-1].timestamp_ms for fetches in self._fetched.values() if fetches), default=0)
 
-    def add(self, topic: Topic, fetched: Fetched) -> None:
+    def add(self, topic: Topic, fetched: Fetched, decoder: Decoder | None = None) -> None:
+        """Call records that `decoder` takes are held back until the next ones come, or until `finish_decoding`."""
         if self.until is not None and fetched.position > self.until[topic]:
             kept = int(np.searchsorted(fetched.offsets, self.until[topic]))
             fetched = fetched._replace(
                 offsets=fetched.offsets[:kept], values=fetched.values[:kept], position=self.until[topic]
             )
+        if topic == "cdr":
+            decoding = decoder and decoder.submit(fetched.values, fetched.offsets)
+            self.finish_decoding()
+            if decoding:
+                self._decoding = fetched, decoding
+                return
+        self._queue(topic, fetched, *decode(topic, fetched.values, fetched.offsets))
+
+    def finish_decoding(self) -> None:
+        if self._decoding:
+            (fetched, decoding), self._decoding = self._decoding, None
+            self._queue("cdr", fetched, *decoding.result())
+
+    def _queue(self, topic: Topic, fetched: Fetched, events: Events, refusals: list[Refusal]) -> None:
         if fetched.values:
-            events, refusals = decode(topic, fetched.values, fetched.offsets)
             misplaced = partitions_of(events.subscriber_ids, self.settings.partitions) != self.partition
             if misplaced.any():
                 refusals = sorted(refusals + self._refuse_misplaced(topic, events[misplaced]))

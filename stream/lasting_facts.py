@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from churnwatch.features.apply import NO_ROW
@@ -76,10 +77,20 @@ def changed_by(events: Events) -> list[int]:
 def aged_since(fold: Fold, day_before: int) -> list[int]:
     """The keys of the subscribers with a fact whose record has left the longest window since that day."""
     facts, window = fold.subscribers.facts[: fold.subscribers.size], max(fold.spec.windows)
-    days = [facts[name] for name in ("first_day", "active_day", "event_day", "recharge_day")]
-    days += [fold.spec.days(facts[time_ms]) for time_ms, _ in _BILLS]
-    aged = np.any([(day > max(day_before - window, 0)) & (day <= fold.day.number - window) for day in days], axis=0)
+    first, stop = max(day_before - window, 0) + 1, max(fold.day.number - window + 1, 0)
+    aged = _dated_within(facts, first, stop, fold.spec.day_start_ms(first), fold.spec.day_start_ms(stop))
     return facts["key"][aged].tolist()
+
+
+@njit(cache=True, nogil=True)
+def _dated_within(facts: Records, first_day: int, stop_day: int, first_ms: int, stop_ms: int) -> NDArray[np.bool_]:
+    found = np.zeros(len(facts), np.bool_)
+    for row, fact in enumerate(facts):
+        for day in (fact.first_day, fact.active_day, fact.event_day, fact.recharge_day):
+            found[row] |= first_day <= day < stop_day
+        for time_ms in (fact.bill_ms, fact.previous_bill_ms):
+            found[row] |= first_ms <= time_ms < stop_ms
+    return found
 
 
 def describe(scorer: Scorer, keys: Iterable[int]) -> list[Outgoing]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException
@@ -22,6 +23,13 @@ REPLY_TIMEOUT_S = 30
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 
 log = logging.getLogger(__name__)
+
+
+class _Packer:
+    """redis-py would first look at each argument in Python, which costs more than Redis takes to store it."""
+
+    def pack(self, command: str | bytes, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*command.split(), *arguments))]
 
 
 def connect(settings: Settings) -> Client:
@@ -46,7 +54,7 @@ def connect(settings: Settings) -> Client:
             raise ChurnwatchError(f"In the Redis address, {name} names no file.")
     try:
         with contextlib.ExitStack() as unless_returned:
-            client = unless_returned.enter_context(redis.Redis.from_url(url, **options))
+            client = unless_returned.enter_context(redis.Redis.from_url(url, command_packer=_Packer(), **options))
             client.ping()
             if _is_cluster(client):
                 return redis.RedisCluster.from_url(url, **options)

@@ -8,6 +8,8 @@ ids:DAY:SERIAL       the event ids of that day that one snapshot added
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -16,6 +18,7 @@ from numpy.typing import NDArray
 
 from churnwatch.features.apply import add_day
 from churnwatch.features.events import Events, objects
+from churnwatch.features.gate import Gate
 from churnwatch.features.layout import FACTS, OPAQUE_FACTS, PAGE_ROWS
 from churnwatch.features.profiles import Profiles
 from churnwatch.features.subscribers import BY_DAY, Subscribers, with_spare_rows
@@ -23,6 +26,7 @@ from churnwatch.stream.packing import PackedEvents, from_planes, pack, planes, u
 from churnwatch.stream.scorer import Scorer
 
 Blocks = dict[str, bytes]
+_RESTORING_THREADS = 3  # unpacking and copying release the interpreter's lock
 
 
 class _Head(msgspec.Struct):
@@ -138,12 +142,10 @@ class Snapshots:
         fold.unswept, fold.events_until_sweep = np.array(head.unswept, np.int64), head.events_until_sweep
         policy.last_alert_ms, policy.day, policy.spent = head.last_alert_ms, head.budget_day, head.budget_spent
         self.scorer.causes = head.causes
-        fold.subscribers = _restore_subscribers(head, fold.spec.windows, blocks)
-
-        ids = [(day, *unpack(block, tuple[int, bytes])) for day, _, block in _named("ids", blocks)]
-        fold.gate.reserve(sum(count for _, count, _ in ids))
-        for day, count, steps in ids:
-            fold.gate.remember(from_planes(steps, count, np.uint64).cumsum(), day)
+        with ThreadPoolExecutor(_RESTORING_THREADS, "churnwatch-restore") as threads:
+            ids = threads.submit(_restore_ids, fold.gate, blocks)
+            fold.subscribers = _restore_subscribers(head, fold.spec.windows, blocks, threads)
+            ids.result()
 
 
 def read_day(block: bytes) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
@@ -154,21 +156,38 @@ def read_day(block: bytes) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
     )
 
 
-def _restore_subscribers(head: _Head, windows: tuple[int, ...], blocks: Blocks) -> Subscribers:
+def _restore_ids(gate: Gate, blocks: Blocks) -> None:
+    ids = [(day, *unpack(block, tuple[int, bytes])) for day, _, block in _named("ids", blocks)]
+    gate.reserve(sum(count for _, count, _ in ids))
+    for day, count, steps in ids:
+        gate.remember(from_planes(steps, count, np.uint64).cumsum(), day)
+
+
+def _restore_days(state: Subscribers, today: int, page: int, days: dict[int, bytes]) -> None:
+    for day, block in days.items():
+        counts, amounts = read_day(block)
+        slot, rows = day % len(state.counts), slice(page * PAGE_ROWS, page * PAGE_ROWS + len(counts))
+        state.counts[slot, rows], state.amounts[slot, rows] = counts, amounts
+        for window, length in enumerate(state.windows.tolist()):
+            if today - day < length:
+                add_day(state.totals[rows], window, counts, amounts, 1)
+
+
+def _restore_subscribers(
+    head: _Head, windows: tuple[int, ...], blocks: Blocks, threads: ThreadPoolExecutor
+) -> Subscribers:
     state = Subscribers(windows, with_spare_rows(head.subscribers))
     state.size, state.profiles = head.subscribers, Profiles(head.profiles)
+    pages: defaultdict[int, dict[int, bytes]] = defaultdict(dict)
+    for day, page, block in _named("day", blocks):
+        pages[page][day] = block
+    restoring = threads.map(partial(_restore_days, state, head.today), pages, pages.values())
     for page, block in _named("facts", blocks):
         ids, facts = unpack(block, tuple[list[str | None], bytes])
         rows = slice(page * PAGE_ROWS, page * PAGE_ROWS + len(ids))
         state.ids[rows], state.facts.view(OPAQUE_FACTS)[rows] = objects(ids), from_planes(facts, len(ids), OPAQUE_FACTS)
-    for day, page, block in sorted(_named("day", blocks), key=lambda named: named[1]):
-        counts, amounts = read_day(block)
-        slot, rows = day % max(windows), slice(page * PAGE_ROWS, page * PAGE_ROWS + len(counts))
-        state.counts[slot, rows], state.amounts[slot, rows] = counts, amounts
-        for window, length in enumerate(windows):
-            if head.today - day < length:
-                add_day(state.totals[rows], window, counts, amounts, 1)
     state.reindex()
+    list(restoring)
     # The last owner may have stopped before the view caught up.
     state.changed[: state.size] = BY_DAY
     return state

@@ -14,6 +14,7 @@ from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
 from churnwatch.stream import metrics
 from churnwatch.stream.cluster import Cluster
+from churnwatch.stream.decoder import Decoder
 from churnwatch.stream.faults import KAFKA_FAULTS, REDIS_FAULTS, explain
 from churnwatch.stream.intake import Fetched
 from churnwatch.stream.models import Models
@@ -44,6 +45,7 @@ class Worker:
         self.spec = models.churn.spec_for(settings)
         self.cluster = Cluster(settings)
         self.watch: WatcherFactory | None = None
+        self.decoder: Decoder | None = None
         self.assigned: set[int] | None = None  # None until the group has answered
         self.partitions: dict[int, Partition] = {}
         self.lag: dict[int, int] = {}
@@ -85,7 +87,10 @@ class Worker:
         try:
             for (topic, number), records in fetched.items():
                 if number in self.partitions:
-                    self.partitions[number].intake.add(topic, records)
+                    self.partitions[number].intake.add(topic, records, self.decoder)
+            for number, partition in self.partitions.items():
+                if ("cdr", number) not in fetched:
+                    partition.intake.finish_decoding()
         except ChurnwatchError:
             with suppress(KafkaException):
                 self._check_partition_counts()  # added partitions first show as records in the wrong one
@@ -100,7 +105,7 @@ class Worker:
             self._stepped_at = time.monotonic()
             self._moved_at |= {number: self._stepped_at for number, lag in self.lag.items() if lag <= 0}
         self._tidy()
-        self.is_busy |= more_to_open
+        self.is_busy |= more_to_open or any(partition.intake.is_decoding for partition in self.partitions.values())
         if reporting:
             self._report()
 
@@ -126,6 +131,8 @@ class Worker:
     def close(self) -> None:
         self.assign(())
         self.cluster.close()
+        if self.decoder:
+            self.decoder.close()
 
     def _open_next(self) -> bool:
         """One a step: loading takes time, and by then the group may have given the next to another worker."""
@@ -186,7 +193,7 @@ class Worker:
                 metrics.LAG.labels(topic, label).set(
                     max(self._ends[number][topic] - partition.progress.offsets[topic], 0)
                 )
-            metrics.SUBSCRIBERS.labels(label).set(len(fold.known_rows()))
+            metrics.SUBSCRIBERS.labels(label).set_function(fold.count_known)  # a pass over all, so only when asked
             metrics.WAITING.labels(label).set(sum(map(len, fold.waiting)))
             metrics.OUTAGE.labels(label).set(fold.day.follows_outage)
             for reason, count in partition.scorer.policy.suppressed.items():

@@ -1,6 +1,5 @@
 """Times a peer from outside, by the offsets that it commits: only work that is durable counts."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -9,20 +8,20 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
 
-from benchmarks.latency import WARM_UP_S, alerting_threshold, paced_latencies
+from benchmarks.latency import alerting_threshold, paced_latencies, warm_up
 from benchmarks.load import Load
 from benchmarks.peers.check import Reference, compare
 from benchmarks.peers.subscriber import decode
 from benchmarks.peers.systems import ALERTS, PEERS, PeerProcess, running
+from benchmarks.processes import cpu_s, resident_bytes
 from churnwatch.features.settings import Settings
 from churnwatch.stream.cluster import read_to_end, reader
-from churnwatch.stream.kafka import TIMEOUT_S, client_config, delete_topics, ensure_topics, partition_counts
+from churnwatch.stream.kafka import TIMEOUT_S, delete_topics, ensure_topics, partition_counts
 
 _PATIENCE_S = 180
 _FLOOR_EVENTS = 3_000_000
-_WARM_UP_RATE = 2000
 
 
 class Commit(NamedTuple):
@@ -38,8 +37,8 @@ def commits(peer: PeerProcess, settings: Settings) -> Iterator[Commit]:
         while peer.running and time.monotonic() < last.at + _PATIENCE_S:
             offsets = np.array([max(place.offset, 0) for place in consumer.committed(places, TIMEOUT_S)])
             if (offsets != last.offsets).any():
-                cpu_s = sum(_cpu_s(server.pid) for server in (peer, peer.redis) if server)
-                yield (last := Commit(time.monotonic(), offsets, cpu_s))
+                spent_s = sum(cpu_s(server.pid) for server in (peer, peer.redis) if server)
+                yield (last := Commit(time.monotonic(), offsets, spent_s))
             time.sleep(0.05)
     raise RuntimeError(f"{peer.name} stopped committing:\n{peer.log.read_text(errors='replace')[-3000:]}")
 
@@ -52,12 +51,12 @@ def throughput(
     if PEERS[name].tuning.get("commit_s", 0) > seconds:
         tuning = {"commit_s": max(seconds, 1)} | tuning
     with running(name, load, settings, models, **checked | tuning) as peer:
-        idle_bytes, ends = _resident_bytes(peer.pid), _end_offsets(settings)
+        idle_bytes, ends = resident_bytes(peer.pid), _end_offsets(settings)
         if seconds:
             figures, last = _timed(peer, settings, ends, seconds)
         else:
             figures, last = {}, next(one for one in commits(peer, settings) if (one.offsets >= ends).all())
-        figures["worker_bytes_per_subscriber"] = (_resident_bytes(peer.pid) - idle_bytes) / load.subscribers
+        figures["worker_bytes_per_subscriber"] = (resident_bytes(peer.pid) - idle_bytes) / load.subscribers
         peer.kill()
         if peer.redis:
             used = peer.redis.command("INFO", "memory").partition("used_memory:")[2].split()[0]
@@ -104,25 +103,14 @@ def latency(name: str, load: Load, settings: Settings, models: Path, rate: int, 
     """The peer as it is tuned for throughput, but committing often, which keeps each pause short."""
     settings = msgspec.structs.replace(settings, topic_prefix=f"latency-{name}.")
     fields = {"threshold": alerting_threshold(load, settings, models, rate), "warm_up_s": 2, "commit_s": 2}
-    before_paced = load.records_before_midnight - int(rate * (seconds + WARM_UP_S))
-    warm_up = max(min(before_paced, _WARM_UP_RATE * PEERS[name].tuning.get("warm_up_s", WARM_UP_S)), 1)
     try:
         ensure_topics(settings)
         with running(name, load, settings, models, **fields) as peer:
-            _trickle(load, settings, warm_up)
-            next(commit for commit in commits(peer, settings) if commit.offsets.sum() >= warm_up)
+            sent = warm_up(load, settings, rate, seconds)
+            next(commit for commit in commits(peer, settings) if commit.offsets.sum() >= sent)
             return paced_latencies(load, settings, rate, seconds, ALERTS)
     finally:
         delete_topics(settings, [name for name in partition_counts(settings) if name.startswith(settings.topic_prefix)])
-
-
-def _trickle(load: Load, settings: Settings, count: int) -> None:
-    """A backlog would warm up the code for large fetches only."""
-    producer = Producer(client_config(settings, partitioner="murmur2_random", compression_type="lz4", linger_ms=2))
-    for key, value in zip(*next(load.records(count)), strict=True):
-        producer.produce(settings.topic("cdr"), value, key)
-        time.sleep(1 / _WARM_UP_RATE)
-    producer.flush()
 
 
 def floor(settings: Settings) -> dict[str, float]:
@@ -137,23 +125,11 @@ def floor(settings: Settings) -> dict[str, float]:
             if not (messages := consumer.consume(min(2000, count - done), TIMEOUT_S)):
                 raise RuntimeError("Kafka stopped answering.")
             done += len([decode(message.value()) for message in messages])
-        elapsed, cpu_s = time.monotonic() - began, time.process_time() - cpu_before
-    return {"events_per_second": done / elapsed, "cpu_us_per_event": cpu_s / done * 1e6, "seconds": elapsed}
+        elapsed, spent_s = time.monotonic() - began, time.process_time() - cpu_before
+    return {"events_per_second": done / elapsed, "cpu_us_per_event": spent_s / done * 1e6, "seconds": elapsed}
 
 
 def _end_offsets(settings: Settings) -> np.ndarray:
     places = [TopicPartition(settings.topic("cdr"), partition) for partition in range(settings.partitions)]
     with closing(reader(settings, "ends")) as consumer:
         return np.array([consumer.get_watermark_offsets(place, TIMEOUT_S)[1] for place in places])
-
-
-def _status(pid: int) -> list[str]:
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-
-
-def _cpu_s(pid: int) -> float:
-    return sum(map(int, _status(pid)[11:15])) / os.sysconf("SC_CLK_TCK")
-
-
-def _resident_bytes(pid: int) -> int:
-    return int(_status(pid)[21]) * os.sysconf("SC_PAGE_SIZE")

@@ -18,6 +18,7 @@ from benchmarks.load import PROFILES, Load
 from benchmarks.peers import rocks, seeds
 from benchmarks.peers.job import READY, Job
 from benchmarks.peers.seeds import HERE, KEPT, kept
+from benchmarks.processes import timed_redis
 from churnwatch.features.bundle import MODEL
 from churnwatch.features.event_model import profile_frame
 from churnwatch.features.settings import Settings
@@ -83,8 +84,7 @@ def _databases(peer: str, load: Load, partitions: int) -> Path:
 
 
 def _seed_redis(process: PeerProcess, seed: Path, stack: ExitStack) -> None:
-    # The append-only file is on, as for churnwatch, but is not rewritten during a run.
-    process.redis = stack.enter_context(Redis(config={"auto-aof-rewrite-percentage": 0}))
+    process.redis = stack.enter_context(timed_redis())
     process.job.state = process.redis.url
     client = connect(Settings(redis=process.redis.url))
     content = itertools.chain.from_iterable(map(rocks.scoped_entries, seed.iterdir()))
