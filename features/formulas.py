@@ -1,4 +1,4 @@
-"""How each kind of feature follows from a subscriber's state. Compiled, so that a batch of four costs next to nothing."""
+"""How each kind of feature follows from a subscriber's state. Compiled, so that small batches are cheap too."""
 
 from enum import IntEnum, auto
 from typing import Any

@@ -28,7 +28,7 @@ from churnwatch.stream.intake import Fetched
 log = logging.getLogger(__name__)
 FAUST_LOG = logging.getLogger("faust")  # or our subclasses would chatter in our own log
 
-_FEW_RECORDS, _TOP_UP_S = 200, 0.003
+_FEW_RECORDS, _TOP_UP_S = 200, 0.008
 _REBALANCE_TIMEOUT_MS = 30_000
 _MOST_UNPACKED_BYTES = 8 << 20
 _OFFSET, _KEY, _VALUE = map(attrgetter, ("offset", "key", "value"))
@@ -144,13 +144,11 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         with consumer._subscription.fetch_context():
             try:
                 if wanted:
-                    drained = await consumer._fetcher.fetched_records(wanted, timeout=timeout_s)
-                    if 0 < sum(len(batch.values) for batch in chain(*drained.values())) < _FEW_RECORDS:
-                        # These were fetched before the last batch began. What came since can join them.
-                        for place, fresh in (
-                            await consumer._fetcher.fetched_records(wanted, timeout=_TOP_UP_S)
-                        ).items():
-                            drained[place] = drained.get(place, []) + fresh
+                    drained = await consumer._fetcher.fetched_records(wanted)
+                    # Those were fetched as the last batch began. If they are few, what came since can join them.
+                    if sum(len(batch.values) for batch in chain(*drained.values())) < _FEW_RECORDS:
+                        fresh = await consumer._fetcher.fetched_records(wanted, _TOP_UP_S if drained else timeout_s)
+                        drained = {place: drained.get(place, []) + fresh.get(place, []) for place in wanted}
                 else:
                     await asyncio.sleep(timeout_s)
             except OffsetOutOfRangeError as error:

@@ -1,7 +1,7 @@
 """Keeps a scorer durable: each batch is appended to a log, and now and then a snapshot replaces the log."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -16,6 +16,8 @@ from churnwatch.stream.store import Store, Stored
 # The log may grow to this before a snapshot: more costs Redis memory and recovery time, less costs throughput.
 LOG_BYTES_A_SUBSCRIBER = 200
 LEAST_LOG_BYTES = 256 * 1024
+MOST_LOG_ENTRIES = 20_000  # a live feed makes tiny ones, and each takes time to open
+_REDONE_TOGETHER = 5000  # events
 _ERASURE_DELAY_S = 1.0  # the least between snapshots that erasures force
 _PACKER = ThreadPoolExecutor(1, "churnwatch-snapshot")
 
@@ -25,22 +27,36 @@ class LogEntry(msgspec.Struct):
     decisions: Decisions
 
 
+def _joined(log: list[bytes]) -> Iterator[tuple[Events, Decisions]]:
+    """The log in batches of a useful size. The fold's result does not depend on where batches are cut."""
+    parts, decisions, count = [], Decisions(), 0
+    for packed in log:
+        entry: LogEntry = unpack(packed, LogEntry)
+        parts.append(entry.admitted.events())
+        decisions.alerted += entry.decisions.alerted
+        decisions.causes += entry.decisions.causes
+        count += len(parts[-1])
+        if count >= _REDONE_TOGETHER:
+            yield Events.concat(parts), decisions
+            parts, decisions, count = [], Decisions(), 0
+    if parts:
+        yield Events.concat(parts), decisions
+
+
 class Journal:
     def __init__(self, scorer: Scorer, stored: Stored) -> None:
         """Bring `scorer` to the state in `stored`."""
         self.scorer = scorer
         self.snapshots = Snapshots(scorer)
-        self._log_entries = self._log_bytes = 0
         self._holds_erased = False
         self._erasure_due = 0.0
         self._packing: Future[tuple[Blocks, list[str]]] | None = None
         self._packed_entries, self._packing_since = 0, 0.0
         self.snapshots.restore(stored.blocks)
-        for packed in stored.log:
-            entry: LogEntry = unpack(packed, LogEntry)
-            admitted = entry.admitted.events()
-            scorer.redo(admitted, entry.decisions)
-            self._count(admitted, packed)
+        for admitted, decisions in _joined(stored.log):
+            scorer.redo(admitted, decisions)
+            self._note(admitted)
+        self._log_entries, self._log_bytes = len(stored.log), sum(map(len, stored.log))
 
     @property
     def unfinished(self) -> bool:
@@ -51,20 +67,20 @@ class Journal:
         if not len(admitted):
             return b""
         packed = pack(LogEntry(PackedEvents.of(admitted), decisions))
-        self._count(admitted, packed)
-        return packed
-
-    def _count(self, admitted: Events, packed: bytes) -> None:
-        self.snapshots.note(admitted)
+        self._note(admitted)
         self._log_entries += 1
         self._log_bytes += len(packed)
+        return packed
+
+    def _note(self, admitted: Events) -> None:
+        self.snapshots.note(admitted)
         self._holds_erased |= bool((admitted.records["kind"] == Kind.ERASE).any())
 
     def compact(self, store: Store, *, hurry: bool = False) -> list[str]:
         """Start a snapshot if one is due, and commit one that is packed. Returns what `Store.commit` does."""
         limit = max(LEAST_LOG_BYTES, LOG_BYTES_A_SUBSCRIBER * self.scorer.fold.subscribers.size)
         erasure_due = self._holds_erased and (hurry or time.monotonic() >= self._erasure_due)
-        if self._packing is None and (self._log_bytes > limit or erasure_due):
+        if self._packing is None and (self._log_bytes > limit or self._log_entries > MOST_LOG_ENTRIES or erasure_due):
             self._start_packing()
         if self._packing is not None and (hurry or self._packing.done()):
             return self._commit_packed(store, {})
