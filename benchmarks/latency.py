@@ -96,16 +96,17 @@ def paced_latencies(load: Load, settings: Settings, rate: int, seconds: float, t
     consumer.close()
 
     # Timed from when each record was due, so a producer that falls behind hides nothing.
-    latencies_ms, on_silence = [], 0
+    latencies_ms, on_silence = [], []
     for at, value in received:
         alert = json.loads(value)
         due_s = (to_ms(datetime.fromisoformat(alert["time"])) - first_ms) / spacing_ms / rate
-        on_silence += alert["trigger"] == "silence"
-        if alert["trigger"] == "event" and due_s >= UNTIMED_S:
+        if alert["trigger"] == "silence":  # these are dated midnight
+            on_silence.append(at - began - due_s)
+        elif due_s >= UNTIMED_S:
             latencies_ms.append((at - began - due_s) * 1000)
     p50, p99, most = np.percentile(latencies_ms or [np.nan], [50, 99, 100]).tolist()
-    counts = {"rate": rate, "alerts": len(latencies_ms), "alerts_on_silence": on_silence}
-    return counts | {"p50_ms": p50, "p99_ms": p99, "max_ms": most}
+    midnight = {"alerts_on_silence": len(on_silence), "rescoring_s": max(on_silence)} if on_silence else {}
+    return {"rate": rate, "alerts": len(latencies_ms), "p50_ms": p50, "p99_ms": p99, "max_ms": most} | midnight
 
 
 def measure(load: Load, settings: Settings, models: Path, rate: int, seconds: float) -> dict:

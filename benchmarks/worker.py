@@ -62,6 +62,7 @@ def measure(load: Load, settings: Settings, models_folder: Path, events: int, wo
         "cpu_us_per_event": spent_s / timed * 1e6,
         "worker_bytes_per_subscriber": worker_bytes / load.subscribers,
         "redis_bytes_per_subscriber": redis_bytes / load.subscribers,
+        "view_s": elapsed - (caught_up - began),
         "recovery_s": began - launched,
         "seconds": elapsed,
         "alerts": alerts,

@@ -1,5 +1,6 @@
 """The `churnwatch` command."""
 
+import gc
 import importlib
 import os
 import pkgutil
@@ -38,3 +39,5 @@ class Commands(click.Group):
 @click.version_option(package_name="churnwatch")
 def main() -> None:
     """Find subscribers who are about to leave, and why customers complain."""
+    # A batch is tens of thousands of short-lived objects, and none of them is in a cycle.
+    gc.set_threshold(200_000, 20, 100)

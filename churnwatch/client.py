@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -12,12 +12,13 @@ from churnwatch.features.schema import Attributes
 from churnwatch.features.settings import load_settings
 from churnwatch.stream import redis_client
 from churnwatch.stream.alerts import read_alerts
-from churnwatch.stream.desk.call_list import Call, call_list
-from churnwatch.stream.desk.reading import Reader
 from churnwatch.stream.desk.settings import DeskSettings
 from churnwatch.stream.faults import explained
 from churnwatch.stream.messages import Alert
-from churnwatch.stream.view import read_view
+from churnwatch.stream.view_reading import read_view
+
+if TYPE_CHECKING:
+    from churnwatch.stream.desk.call_list import Call
 
 
 class Subscriber(msgspec.Struct, frozen=True):
@@ -54,8 +55,11 @@ class Client:
         own = {name: row.pop(name) for name in Subscriber.__struct_fields__ if name != "features"}
         return msgspec.convert(own | {"features": row}, Subscriber)
 
-    def call_list(self, capacity: int | None = None, team: str | None = None) -> list[Call]:
+    def call_list(self, capacity: int | None = None, team: str | None = None) -> list["Call"]:
         """Open alerts, by the revenue at risk."""
+        from churnwatch.stream.desk.call_list import call_list  # a second's loading that other methods don't need
+        from churnwatch.stream.desk.reading import Reader
+
         most = DeskSettings.of(self.settings).capacity if capacity is None else capacity
         with explained():
             return call_list(Reader.of_workers(self._redis, self.settings), most, lambda it: team in (None, it.team))

@@ -8,9 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from churnwatch.features.spec import DAYS, FeatureSpec
+from churnwatch.features.spec import DAYS, NOT_STARTED, FeatureSpec
 
-NOT_STARTED = -1
 OUTAGE_SHARE = 0.5  # of the usual volume
 _CHANCE_SIGMAS = 4  # a small feed's quiet day is chance, not an outage
 _USUAL_SWINGS = 4

@@ -38,7 +38,7 @@ _KINDS: dict[Any, int] = {None: 0} | {kind.name.lower(): int(kind) for kind in K
 _OUTCOMES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(OUTCOMES)}
 _CALL_TYPES: dict[Any, int] = {None: 0} | {name: code for code, name in enumerate(CALL_TYPES)}
 _CONSENT = {None: CONSENT_UNCHANGED, True: OPT_OUT, False: OPT_IN}
-_since_1970 = datetime(1970, 1, 1, tzinfo=UTC).__rsub__
+_since_1970 = datetime(1970, 1, 1, tzinfo=UTC).__rsub__  # type: ignore[attr-defined]
 _CHUNK = 2048  # records whose Python objects fit the processor's cache
 
 # A call record's fixed words come in few combinations, so one look-up codes them all.

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from churnwatch.features.apply import NO_ROW
-from churnwatch.features.calendar import NOT_STARTED, Calendar
+from churnwatch.features.calendar import Calendar
 from churnwatch.features.events import Events, Kind
 from churnwatch.features.gate import DUE, OVERDUE, WAITING, Gate
 from churnwatch.features.layout import NEVER
 from churnwatch.features.moments import Moments, Trigger, silent_days
 from churnwatch.features.schema import Attributes
-from churnwatch.features.spec import FeatureSpec
+from churnwatch.features.spec import NOT_STARTED, FeatureSpec
 from churnwatch.features.subscribers import Rows, Subscribers
 
 Observer = Callable[[Moments], None]

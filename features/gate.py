@@ -8,10 +8,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from churnwatch.features.calendar import NOT_STARTED, Calendar
+from churnwatch.features.calendar import Calendar
 from churnwatch.features.events import OPT_OUT, Kind, Records
 from churnwatch.features.prefetch import AHEAD, prefetch
 from churnwatch.features.schema import TOPICS
+from churnwatch.features.spec import NOT_STARTED
 
 # Verdicts. OVERDUE is too late, but protects the subscriber, so it is applied if it is news.
 # DUE marks an event that has waited, when its day comes.

@@ -15,6 +15,7 @@ from churnwatch.features.schema import Topic
 from churnwatch.features.settings import Settings
 
 DAYS = 65_535  # days are numbered from 1970-01-01 and fit 16 bits
+NOT_STARTED = -1  # the day of a feed that has had no events
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -1,5 +1,9 @@
 """The arrays that hold one partition's subscribers: facts, a ring of day counters, and each window's totals."""
 
+import math
+import mmap
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -12,34 +16,32 @@ from churnwatch.features.profiles import Profiles
 from churnwatch.features.schema import TOPICS
 
 Rows = NDArray[np.int64]
+Zeros = Callable[[tuple[int, ...], Any], NDArray[Any]]
 _NO_ROWS: Rows = np.zeros(0, np.int64)
 BY_DAY, BY_EVENT = 1, 2
 _ACCOUNTS = TOPICS.index("accounts")
 
 
 class Subscribers:
-    def __init__(self, windows: tuple[int, ...], capacity: int = 0) -> None:
+    def __init__(self, windows: tuple[int, ...], capacity: int = 0, zeros: Zeros = np.zeros) -> None:
         self.windows = np.array(windows, np.int64)
         self.size = 0
         self.profiles = Profiles()
         self.removed_ids: list[str] = []  # erased or idle; the reader empties it
         self._free_rows = _NO_ROWS
-        self._allocate(capacity)
-
-    def _allocate(self, capacity: int) -> None:
         days = int(self.windows.max())
         self.facts = np.zeros(capacity, FACTS)
         self.ids = np.empty(capacity, object)
         self.changed = np.zeros(capacity, np.uint8)  # BY_DAY or BY_EVENT; the reader clears it
         self.totals = np.zeros((capacity, len(self.windows), len(COUNTERS)), np.int64)
-        self.counts = np.zeros((days, capacity, len(COUNTS)), np.uint32)
-        self.amounts = np.zeros((days, capacity, len(AMOUNTS)), np.int64)
+        self.counts = zeros((days, capacity, len(COUNTS)), np.uint32)
+        self.amounts = zeros((days, capacity, len(AMOUNTS)), np.int64)
         self.changed_pages = np.zeros((days, -(-capacity // PAGE_ROWS)), bool)
         self._index = np.full(2 * capacity + 1, NO_ROW, np.int32)
 
-    def take(self, rows: Rows | slice, count: int, capacity: int) -> Self:
+    def take(self, rows: Rows | slice, count: int, capacity: int, zeros: Zeros = np.zeros) -> Self:
         """A copy of `count` rows."""
-        copy = type(self)(tuple(self.windows), capacity)
+        copy = type(self)(tuple(self.windows), capacity, zeros)
         copy.size, copy.profiles = count, self.profiles
         copy.facts.view(OPAQUE_FACTS)[:count] = self.facts.view(OPAQUE_FACTS)[rows]
         copy.ids[:count], copy.changed[:count] = self.ids[rows], self.changed[rows]
@@ -68,7 +70,7 @@ class Subscribers:
         if not len(new):
             return rows
         if self.size + len(new) > len(self.facts):
-            self._grow(with_spare_rows(self.size + len(new)))
+            self._grow(2 * (self.size + len(new)))
         spare = np.concatenate([self._free_rows[: len(new)], np.arange(self.size, self.size + len(new))])
         rows[new], taken = find_rows(keys[new], self._index, self.facts, spare)
         self._clear(spare[:taken])
@@ -77,7 +79,7 @@ class Subscribers:
         return rows
 
     def _grow(self, capacity: int) -> None:
-        grown = self.take(slice(self.size), self.size, capacity)
+        grown = self.take(slice(self.size), self.size, capacity, _zeros_in_small_pages)
         grown.changed_pages[:, : self.changed_pages.shape[1]] = self.changed_pages
         grown.removed_ids = self.removed_ids
         self.__dict__ = grown.__dict__
@@ -144,8 +146,17 @@ class Subscribers:
 
 
 def with_spare_rows(rows: int) -> int:
-    """Room to grow. Huge pages make spare rows cost memory, so a large table gets few."""
-    return rows + max(min(rows, 8192), rows // 32)
+    """Room to grow, for a table that is loaded whole. NumPy's huge pages fill quickly, but spare rows cost memory."""
+    return rows + max(min(rows, 2048), rows // 32)
+
+
+def _zeros_in_small_pages(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """Rows cost nothing until they are used, so a table can double and is seldom copied."""
+    memory = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_NOHUGEPAGE"):
+        with suppress(OSError):  # a kernel without huge pages
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 def attributes_of(detail: Any) -> Any:

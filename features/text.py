@@ -40,11 +40,18 @@ class TermRows(NamedTuple):
     def padded(self, rows: NDArray[np.intp], width: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """The terms and weights of some rows, filled up with zeros."""
         terms, weights = np.zeros((len(rows), width), np.int32), np.zeros((len(rows), width), np.float32)
-        for row, (start, end) in enumerate(
-            zip(self.starts[rows].tolist(), self.starts[rows + 1].tolist(), strict=True)
-        ):
-            terms[row, : end - start], weights[row, : end - start] = self.terms[start:end], self.weights[start:end]
+        for source, target in ((self.terms, terms), (self.weights.view(np.int32), weights.view(np.int32))):
+            _copy_rows(source, self.starts[rows], self.starts[rows + 1], target)
         return terms, weights
+
+
+@njit(cache=True)
+def _copy_rows(
+    source: NDArray[np.int32], starts: NDArray[np.int64], ends: NDArray[np.int64], target: NDArray[np.int32]
+) -> None:
+    for row in range(len(target)):
+        for column, value in enumerate(source[starts[row] : ends[row]]):
+            target[row, column] = value
 
 
 def normalise(text: str) -> str:

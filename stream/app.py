@@ -86,9 +86,7 @@ class Runner:
 
     async def run(self) -> None:
         """Work until `stop`, then drain. Raises what made the worker stop by itself."""
-        # A batch is tens of thousands of short-lived objects, and none of them is in a cycle.
-        gc.freeze()
-        gc.set_threshold(200_000, 20, 100)
+        gc.freeze()  # or a collection would pause alerts to walk through every library's objects
         # An alert crosses several threads, and by default each would wait 5 ms for the interpreter.
         sys.setswitchinterval(0.0005)
         watchers = [asyncio.create_task(self._stopping.wait()), asyncio.create_task(self._run_app())]

@@ -47,7 +47,9 @@ class Intake:
 
     def wanted(self) -> Offsets:
         """Where to fetch next, for the topics that need more."""
-        positions = self.positions | {"cdr": self._decoding[0].position} if self._decoding else self.positions
+        positions = dict(self.positions)
+        if self._decoding:
+            positions["cdr"] = self._decoding[0].position
         return {
             topic: position
             for topic, position in positions.items()
@@ -69,8 +71,14 @@ class Intake:
         """When the oldest of the topics' latest fetches was produced."""
         return min((fetches[-1].timestamp_ms for fetches in self._fetched.values() if fetches), default=0)
 
-    def add(self, topic: Topic, fetched: Fetched, decoder: Decoder | None = None) -> None:
-        """Call records that `decoder` takes are held back until the next ones come, or until `finish_decoding`."""
+    def take(self, fetches: Mapping[Topic, Fetched], decoder: Decoder | None = None) -> None:
+        """Call records that `decoder` accepts join the merge on the next call, which may bring nothing new."""
+        for topic, fetched in fetches.items():
+            self._add(topic, fetched, decoder)
+        if "cdr" not in fetches:
+            self._finish_decoding()
+
+    def _add(self, topic: Topic, fetched: Fetched, decoder: Decoder | None) -> None:
         if self.until is not None and fetched.position > self.until[topic]:
             kept = int(np.searchsorted(fetched.offsets, self.until[topic]))
             fetched = fetched._replace(
@@ -78,13 +86,13 @@ class Intake:
             )
         if topic == "cdr":
             decoding = decoder and decoder.submit(fetched.values, fetched.offsets)
-            self.finish_decoding()
+            self._finish_decoding()
             if decoding:
                 self._decoding = fetched, decoding
                 return
         self._queue(topic, fetched, *decode(topic, fetched.values, fetched.offsets))
 
-    def finish_decoding(self) -> None:
+    def _finish_decoding(self) -> None:
         if self._decoding:
             (fetched, decoding), self._decoding = self._decoding, None
             self._queue("cdr", fetched, *decoding.result())

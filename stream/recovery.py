@@ -3,11 +3,10 @@
 import logging
 from typing import NamedTuple
 
-from churnwatch.features.calendar import NOT_STARTED
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.schema import TOPICS
 from churnwatch.features.settings import Settings
-from churnwatch.features.spec import date_of
+from churnwatch.features.spec import NOT_STARTED, date_of
 from churnwatch.stream import lasting_facts
 from churnwatch.stream.cluster import Cluster
 from churnwatch.stream.lasting_facts import Remembered

@@ -78,15 +78,17 @@ class TopicMapper:
         value = message.value()
         if value is None:
             raise ValueError("the record has no value")
-        framed = value[:1] in (b"\0", b"\1")
-        try:  # Schema Registry frames JSON too
-            return parse_document(value[_FRAME_BYTES:] if value[:1] == b"\0" and value[5:7] == b'{"' else value)
+        framed = value.startswith((b"\0", b"\1"))
+        framed_json = framed and value[0] == 0 and value.startswith(b'{"', _FRAME_BYTES)  # as Schema Registry has it
+        try:
+            if framed_json or not framed:
+                return parse_document(value[_FRAME_BYTES:] if framed_json else value)
         except ValueError:
-            if self._avro:
-                return self._avro.read(message)
-            if framed:
-                raise ValueError("it looks like Avro, which needs --schema-registry") from None
-            raise
+            if not (framed or self._avro):
+                raise
+        if not self._avro:
+            raise ValueError("it looks like Avro, which needs --schema-registry")
+        return self._avro.read(message)
 
     def _with_ids(self, table: pa.Table, messages: Sequence[Any]) -> pa.Table:
         if not table["event_id"].null_count:

@@ -15,7 +15,7 @@ from churnwatch.stream.kafka import input_partitions
 from churnwatch.stream.recovery import check_rebuild
 from churnwatch.stream.redis_client import connect
 from churnwatch.stream.store import KEYS, check_layout, partition_key, read_layout, read_progress
-from churnwatch.stream.view import view_key
+from churnwatch.stream.view_reading import view_key
 
 
 def refuse_while_workers_run(settings: Settings, cluster: Cluster) -> None:

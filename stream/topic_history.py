@@ -15,6 +15,7 @@ from churnwatch.features.merge import Merge
 from churnwatch.features.schema import TOPICS, Topic
 from churnwatch.features.settings import Settings
 from churnwatch.stream.cluster import Cluster, reader
+from churnwatch.stream.decoder import Decoder
 from churnwatch.stream.intake import Fetched, Intake
 from churnwatch.stream.kafka import input_partitions
 from churnwatch.stream.trail import Offsets, covers
@@ -55,8 +56,9 @@ class TopicHistory:
         }
         merge, unfinished = Merge(intakes), set(intakes)
         consumer = reader(self.settings, f"{self.settings.namespace}-reader", fetch_queue_backoff_ms=10)
+        decoder = Decoder()
         try:
-            fetching = _Fetching(consumer, self.settings, intakes)
+            fetching = _Fetching(consumer, self.settings, intakes, decoder)
             while unfinished:
                 fetching.fetch({partition for partition in unfinished if len(merge.queues[partition]) < _MOST_QUEUED})
                 for partition in list(unfinished):
@@ -70,11 +72,12 @@ class TopicHistory:
                     yield events
         finally:
             consumer.close()
+            decoder.close()
 
 
 class _Fetching:
-    def __init__(self, consumer: Consumer, settings: Settings, intakes: dict[int, Intake]) -> None:
-        self._consumer, self._settings, self._intakes = consumer, settings, intakes
+    def __init__(self, consumer: Consumer, settings: Settings, intakes: dict[int, Intake], decoder: Decoder) -> None:
+        self._consumer, self._settings, self._intakes, self._decoder = consumer, settings, intakes, decoder
         self._topics = {settings.topic(topic): topic for topic in TOPICS}
         self._assigned: set[tuple[str, int]] = set()
         self._waited_s = 0.0
@@ -103,8 +106,11 @@ class _Fetching:
                 positions[message.topic(), message.partition()] = message.offset() or 0
             else:
                 raise ChurnwatchError(f"Can't read {message.topic()}: {message.error()}.")
+        fetched: defaultdict[int, dict[Topic, Fetched]] = defaultdict(dict)
         for place in records.keys() | positions.keys():
-            self._intakes[place[1]].add(self._topics[place[0]], _columns(records[place], positions.get(place, 0)))
+            fetched[place[1]][self._topics[place[0]]] = _columns(records[place], positions.get(place, 0))
+        for partition, intake in self._intakes.items():
+            intake.take(fetched[partition], self._decoder)
 
 
 def _columns(messages: list[Message], end: int) -> Fetched:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 import msgspec
 import numpy as np
 
-from churnwatch.features.calendar import NOT_STARTED
 from churnwatch.features.events import Events
 from churnwatch.features.schema import TOPICS, Topic
+from churnwatch.features.spec import NOT_STARTED
 
 Offsets = dict[Topic, int]  # the next offset to read on each topic
 

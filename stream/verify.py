@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from churnwatch.features.apply import NO_ROW
-from churnwatch.features.calendar import NOT_STARTED
 from churnwatch.features.catalog import feature_names
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.events import Events, subscriber_keys
@@ -21,7 +20,7 @@ from churnwatch.features.partitioning import partition_of
 from churnwatch.features.rows import to_json
 from churnwatch.features.schema import TOPICS
 from churnwatch.features.settings import Settings
-from churnwatch.features.spec import date_of
+from churnwatch.features.spec import NOT_STARTED, date_of
 from churnwatch.stream.cluster import Cluster
 from churnwatch.stream.dead_letters import refused_as_future
 from churnwatch.stream.journal import Journal
@@ -31,7 +30,7 @@ from churnwatch.stream.scorer import Scorer
 from churnwatch.stream.store import Stored, check_stored, read_layout, read_progress, read_stored
 from churnwatch.stream.topic_history import TopicHistory
 from churnwatch.stream.trail import LiveOrder, covers
-from churnwatch.stream.view import read_view
+from churnwatch.stream.view_reading import read_view
 from churnwatch.stream.worker import BEHIND_RECORDS
 
 Row = dict[str, Any]

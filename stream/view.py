@@ -4,9 +4,7 @@ import functools
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from redis import RedisCluster
@@ -21,6 +19,7 @@ from churnwatch.features.subscribers import BY_DAY, BY_EVENT
 from churnwatch.stream.churn_model import ChurnModel
 from churnwatch.stream.redis_client import Client
 from churnwatch.stream.store import Store
+from churnwatch.stream.view_reading import view_key
 
 SLICE_ROWS = 1024
 _ROWS_BETWEEN_EVENTS = 256  # of a new day's views, so that they don't delay alerts
@@ -31,15 +30,6 @@ _INTERVAL_S = 0.4
 def _writer_of(partition_key: str) -> ThreadPoolExecutor:
     """One thread a partition, which outlives a reload, so that its writes land in order."""
     return ThreadPoolExecutor(1, "churnwatch-view")
-
-
-def view_key(settings: Settings, subscriber_id: str) -> str:
-    return f"{settings.namespace}:subscriber:{subscriber_id}"
-
-
-def read_view(redis: Client, settings: Settings, subscriber_id: str) -> dict[str, Any] | None:
-    text = redis.get(view_key(settings, subscriber_id))
-    return None if text is None else msgspec.json.decode(text)
 
 
 class View:

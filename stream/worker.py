@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+import pyarrow as pa
 from confluent_kafka import KafkaException
 from redis import Redis
 
@@ -85,12 +86,9 @@ class Worker:
 
     def step(self, fetched: Mapping[Place, Fetched]) -> None:
         try:
-            for (topic, number), records in fetched.items():
-                if number in self.partitions:
-                    self.partitions[number].intake.add(topic, records, self.decoder)
             for number, partition in self.partitions.items():
-                if ("cdr", number) not in fetched:
-                    partition.intake.finish_decoding()
+                own = {topic: fetched[topic, number] for topic in TOPICS if (topic, number) in fetched}
+                partition.intake.take(own, self.decoder)
         except ChurnwatchError:
             with suppress(KafkaException):
                 self._check_partition_counts()  # added partitions first show as records in the wrong one
@@ -143,6 +141,7 @@ class Worker:
         number, began = due[0][1], time.monotonic()
         with self._surviving(number):
             self.partitions[number] = Partition(number, self.settings, self.spec, self.redis, self.cluster, self.watch)
+            pa.system_memory_pool().release_unused()  # the C library would keep what loading needed
             self.trouble.pop(number, None)
             size = self.partitions[number].scorer.fold.subscribers.size
             log.info("Took partition %d with %d subscribers in %.1f s.", number, size, time.monotonic() - began)

@@ -13,7 +13,7 @@ from churnwatch.stream.cluster import Cluster, read_to_end
 from churnwatch.stream.kafka import client_config, ensure_topics
 from churnwatch.stream.redis_client import connect
 from churnwatch.stream.store import partition_key, read_progress
-from churnwatch.stream.view import view_key
+from churnwatch.stream.view_reading import view_key
 
 
 def environment(settings):

@@ -17,7 +17,7 @@ from churnwatch.stream.models import Models
 from churnwatch.stream.redis_client import Client, connect
 from churnwatch.stream.scorer import Scorer
 from churnwatch.stream.store import partition_key, read_progress
-from churnwatch.stream.view import view_key
+from churnwatch.stream.view_reading import view_key
 
 
 def is_caught_up(settings: Settings, cluster: Cluster, redis: Client) -> bool:

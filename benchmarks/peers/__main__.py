@@ -24,7 +24,7 @@ from benchmarks.processes import servers
 from churnwatch.features.settings import Settings
 
 WORKERS = {"churnwatch": 1, "churnwatch-2": 2}
-SYSTEMS = ("churnwatch", "kafka-streams", "quix", "faust", "churnwatch-2", "floor")
+SYSTEMS = ("churnwatch", "kafka-streams", "quix", "faust", "faust.unbatched", "churnwatch-2", "floor")
 SHAPES = ("uniform", "skewed")
 _RECORDS_A_SECOND = 200_000
 
@@ -36,9 +36,9 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=60, help="timed for each system; 0 only checks the peers' scores (60)")
     add("--runs", type=int, default=3, help="of each system and shape; medians are reported (3)")
     add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the first gives the JSON's events_per_second")
-    add("--systems", nargs="+", choices=(*SYSTEMS, *VARIANTS), default=SYSTEMS, help="churnwatch-2: two workers")
+    add("--systems", nargs="+", choices=sorted({*SYSTEMS, *VARIANTS}), default=SYSTEMS, help="-2: two workers")
     add("--events", type=int, help="records of each shape, which churnwatch takes whole (200,000 x (seconds + 15))")
-    add("--latency-seconds", type=float, default=30, help="for each system, once; 0 leaves latency out (30)")
+    add("--latency-seconds", type=float, default=60, help="for each system, once; 0 leaves latency out (60)")
     add("--latency-rate", type=int, default=1000, help="events a second (1000)")
     add("--prepare", action="store_true", help="only install the peers, train the models and build the seeds")
     add("--models", type=Path, help="a churn bundle or a models folder (the default models, trained once)")
@@ -92,9 +92,8 @@ def run_shape(shape: str, settings: Settings, options: argparse.Namespace, resul
 
 
 def run_latency(settings: Settings, options: argparse.Namespace, results: Results) -> None:
-    arguments = (Load(options.subscribers), settings, options.models, options.latency_rate, options.latency_seconds)
-
-    def run(system: str) -> dict[str, float]:
+    def run(system: str, rate: int) -> dict[str, float]:
+        arguments = (Load(options.subscribers), settings, options.models, rate, options.latency_seconds)
         figures = measure.latency(system, *arguments) if system in PEERS else latency.measure(*arguments)
         if not figures["alerts"]:
             raise RuntimeError("No alert arrived.")
@@ -102,7 +101,10 @@ def run_latency(settings: Settings, options: argparse.Namespace, results: Result
 
     for system in options.systems:
         if system in ("churnwatch", *PEERS):
-            record(results, LATENCY, system, functools.partial(run, system))
+            record(results, LATENCY, system, functools.partial(run, system, options.latency_rate))
+    if ours := results.medians(options.shapes[0]).get("churnwatch"):
+        half = int(round(ours["events_per_second"] / 2, -3))
+        record(results, LATENCY, "churnwatch, at half load", functools.partial(run, "churnwatch", half))
 
 
 def main() -> int:

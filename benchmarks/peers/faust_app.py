@@ -1,10 +1,10 @@
 """A Faust agent with its state in Redis. At least once: offsets are committed after the state is written."""
 
 import asyncio
-import contextlib
 from typing import Any
 
 import faust
+import uvloop
 from redis.asyncio import Redis
 
 from benchmarks.peers import subscriber
@@ -104,9 +104,6 @@ def build(job: Job) -> faust.App:
 
 
 if __name__ == "__main__":
-    with contextlib.suppress(ImportError):
-        import uvloop
-
-        asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
+    asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     faust.Worker(build(read_job()), loop=loop, loglevel="warning", redirect_stdouts=False).execute_from_commandline()

@@ -25,6 +25,7 @@ _LATENCY_COLUMNS = {
     "p50_ms": ("produce to alert: p50, ms", ",.0f"),
     "p99_ms": ("p99, ms", ",.0f"),
     "alerts": ("alerts timed", ",.0f"),
+    "rescoring_s": ("midnight to the last alert on silence, s", ".1f"),
 }
 
 

@@ -67,7 +67,12 @@ def command(
     def show(alert: Alert) -> None:
         if heading:
             click.echo(heading.pop())
-        click.echo(msgspec.json.encode(alert) if as_json else describe(alert))
+        if as_json:
+            sys.stdout.buffer.write(msgspec.json.encode(alert) + b"\n")
+        else:
+            print(describe(alert))
+        if follow or webhook:
+            sys.stdout.flush()
 
     with contextlib.suppress(KeyboardInterrupt), explained():
         if webhook:
@@ -81,6 +86,7 @@ def command(
         else:
             for alert in filter(wanted, read_alerts(settings, follow=follow, new_only=new_only)):
                 show(alert)
+    sys.stdout.flush()
 
 
 def _export(settings: Settings, path: Path, capacity: int | None, wanted: "Filter") -> None:

@@ -23,7 +23,7 @@ def command(settings: Settings, source: str | None, at: datetime | None, subscri
         raise click.UsageError("Name a folder of history, or give --subscriber, without --at, to read Redis.")
     if source is None:
         from churnwatch.stream.redis_client import connect
-        from churnwatch.stream.view import read_view
+        from churnwatch.stream.view_reading import read_view
 
         redis = connect(settings)
         found = {wanted: row for wanted in subscriber if (row := read_view(redis, settings, wanted))}

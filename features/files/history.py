@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby, islice, starmap
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.features.events import Events
+from churnwatch.features.files.ahead import one_ahead
 from churnwatch.features.files.bad_rows import BadRowLog, Tally, say
 from churnwatch.features.files.cells import Origin
 from churnwatch.features.files.chunk import Chunk, FileError, mask
@@ -72,17 +74,11 @@ class History:
         self._log.report()
 
     def events(self, topics: Sequence[Topic] = TOPICS) -> Iterator[Events]:
-        for tables, order in self._batches(topics):
-            events = Events.concat([as_events(topic, table) for topic, table in tables.items()])
-            yield events[order] if len(tables) > 1 else events
+        return one_ahead(starmap(_events, self._batches(topics)))
 
     def messages(self) -> Iterator[list[Message]]:
         """The same events in the same order, as the worker reads them."""
-        for tables, order in self._batches(TOPICS):
-            topics = np.repeat(np.array(list(tables), object), [len(table) for table in tables.values()])
-            subscribers = np.concatenate([table["subscriber_id"].to_numpy() for table in tables.values()])
-            values = np.concatenate([as_json(topic, table) for topic, table in tables.items()])
-            yield list(zip(topics[order], subscribers[order], values[order], strict=True))
+        return one_ahead(starmap(_messages, self._batches(TOPICS)))
 
     def _batches(self, topics: Sequence[Topic]) -> Iterator[Batch]:
         ids = {topic: RowIds() for topic in TOPICS}
@@ -116,8 +112,8 @@ class History:
         self._files_read += 1
         chunks = partial(read_chunks, path, settings, known_names(settings))
         origin, tally = Origin(path, settings, chunks), Tally()
-        for chunk in chunks():
-            mapped = self._mapper(source).map(chunk, origin)
+        mapper = self._mapper(source)
+        for chunk, mapped in one_ahead((chunk, mapper.map(chunk, origin)) for chunk in one_ahead(chunks())):
             self._keep(source, chunk, mapped)
             tally.add(path, mapped.rows, mapped.bad)
             if tally.bad == tally.rows > _HOPELESS_ROWS:
@@ -161,6 +157,18 @@ class History:
             "no rows": True,
         }
         raise ChurnwatchError(f"{source} holds no events: it has {next(why for why, so in causes.items() if so)}.")
+
+
+def _events(tables: dict[Topic, pa.Table], order: NDArray[np.intp]) -> Events:
+    events = Events.concat([as_events(topic, table) for topic, table in tables.items()])
+    return events[order] if len(tables) > 1 else events
+
+
+def _messages(tables: dict[Topic, pa.Table], order: NDArray[np.intp]) -> list[Message]:
+    topics = np.repeat(np.array(list(tables), object), [len(table) for table in tables.values()])
+    subscribers = np.concatenate([table["subscriber_id"].to_numpy() for table in tables.values()])
+    values = np.concatenate([as_json(topic, table) for topic, table in tables.items()])
+    return list(zip(topics[order], subscribers[order], values[order], strict=True))
 
 
 def _in_groups(sources: Sequence[Source]) -> Iterator[list[Source]]:

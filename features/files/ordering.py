@@ -1,6 +1,7 @@
 """Any number of rows in any order, back in order of arrival: sorted runs on disk, merged a block at a time."""
 
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -41,6 +42,7 @@ class Sorter:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="churnwatch-")  # noqa: SIM115 - nameless, so no crash leaves it
         weakref.finalize(self, self._file.close)
+        self._reading = threading.Lock()  # each pass reads on a thread of its own
         self._waiting: dict[Topic, list[pa.Table]] = {topic: [] for topic in TOPICS}
         self._blocks: list[_Block] = []
         self._rows = self._runs = 0
@@ -70,8 +72,10 @@ class Sorter:
         held: list[tuple[_Block, pa.Table]] = []
         loaded = 0
         for block, following in zip(blocks, [*blocks[1:], None], strict=False):
-            self._file.seek(block.offset)
-            held.append((block, pa.ipc.open_stream(self._file.read(block.size), options=_READING).read_all()))
+            with self._reading:
+                self._file.seek(block.offset)
+                packed = self._file.read(block.size)
+            held.append((block, pa.ipc.open_stream(packed, options=_READING).read_all()))
             loaded += len(held[-1][1])
             if following is None or loaded > BATCH_ROWS * 0.8:
                 # No row that is still on disk comes before the next block's first.

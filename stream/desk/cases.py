@@ -22,8 +22,8 @@ class Cases:
 
     def open(self, scored: Scored) -> None:
         for alerts, control in ((scored.alerts, False), (scored.withheld, True)):
-            for key, alert in zip(subscriber_keys(it.subscriber_id for it in alerts).tolist(), alerts, strict=True):
-                self._put(key, Case(alert, control))
+            keys = subscriber_keys(alert.subscriber_id for alert in alerts).tolist()
+            self._put(keys, [Case(alert, control) for alert in alerts])
 
     def update(self, accounts: Events) -> None:
         """Call it after the fold has taken these events."""
@@ -40,12 +40,13 @@ class Cases:
                 reached = self._place.scorer.desk.was_reached(event.outcome)
                 contacts = [*case.contacts, Contact(event.time, event.offer, event.outcome, reached)]
                 case.contacts = sorted(contacts, key=lambda it: (it.reached, it.time))[-_MOST_CONTACTS:]
-            self._put(key, case)
+            self._put([key], [case])
 
     def sweep(self) -> None:
         days = max(self._settings.cooldown_days, self._settings.alert_lifetime_days) + 1
         since_ms = self._place.scorer.fold.day.start_ms - days * DAY_MS
         self.shelf.keep(lambda keys, times: (times >= since_ms) & self._place.still_theirs(keys, times))
 
-    def _put(self, key: int, case: Case) -> None:
-        self.shelf.put(key, to_ms(case.alert.time), msgspec.json.encode(case))
+    def _put(self, keys: list[int], cases: list[Case]) -> None:
+        times = (to_ms(case.alert.time) for case in cases)
+        self.shelf.put(zip(keys, times, map(msgspec.json.encode, cases), strict=True))

@@ -46,7 +46,7 @@ class ComplaintLog:
         """`causes` has one for each ticket, or none at all."""
         keys, times = tickets.records["subscriber"], tickets.records["time_ms"]
         erased = (times < self._place.facts(keys)["afresh_ms"]).tolist()
-        days = self._fold.spec.days(times).tolist()
+        days, records = self._fold.spec.days(times).tolist(), []
         for position, ticket in enumerate(tickets.details):
             cause, review = (causes[position].cause, causes[position].needs_review) if causes else (None, False)
             # A wrong date far ahead would stay on top of the list, and never expire.
@@ -55,7 +55,8 @@ class ComplaintLog:
             self._causes[days[position]][cause or UNCLASSIFIED] += 1
             text = ticket.text if len(ticket.text) <= _MOST_CHARACTERS else ticket.text[:_MOST_CHARACTERS] + "…"
             complaint = Complaint(ticket.subscriber_id, ticket.time, text, ticket.cell_id, cause, review)
-            self.shelf.put(int(keys[position]), int(times[position]), msgspec.json.encode(complaint))
+            records.append((keys.item(position), times.item(position), msgspec.json.encode(complaint)))
+        self.shelf.put(records)
         self._count(TICKETS, [ticket.cell_id for ticket in tickets.details if ticket.cell_id])
 
     def sweep(self) -> None:

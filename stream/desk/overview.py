@@ -18,7 +18,7 @@ from churnwatch.stream.desk.reading import Reader, is_fresh, present_time
 from churnwatch.stream.desk.records import Case, Complaint, Status
 from churnwatch.stream.desk.settings import DeskSettings
 from churnwatch.stream.desk.shelf import names_of
-from churnwatch.stream.view import read_view
+from churnwatch.stream.view_reading import read_view
 
 Json = dict[str, Any]
 _ALERTS, _TICKETS, _CELLS = 40, 20, 10

@@ -16,6 +16,10 @@ def names_of(key: int, slots: int) -> list[str]:
     return [f"{key:016x}:{slot}" for slot in range(slots)]
 
 
+def _in_parts(names: list[str]) -> list[list[str]]:
+    return [names[start : start + _NAMES_A_COMMAND] for start in range(0, len(names), _NAMES_A_COMMAND)]
+
+
 class Shelf:
     """Changes are added to `commands`. Past `most` records, the oldest go."""
 
@@ -29,13 +33,19 @@ class Shelf:
         """The record in the first slot."""
         return self._texts.get(f"{key:016x}:0")
 
-    def put(self, key: int, time_ms: int, text: bytes) -> None:
-        """Takes a free slot of the subscriber's, or that of their oldest record."""
-        name = min(names_of(key, self._slots), key=lambda name: self._times.get(name, -1))
-        self._times[name], self._texts[name] = time_ms, text
-        self._commands += [("HSET", self._hash, name, text), ("ZADD", self._by_time, time_ms, name)]
-        if len(self._times) > self._most:
-            self._delete(sorted(self._times, key=self._times.__getitem__)[: self._most // 20 + 1])
+    def put(self, records: Iterable[tuple[int, int, bytes]]) -> None:
+        """Each key, time and text takes a free slot of the subscriber's, or that of their oldest record."""
+        times, texts, names = self._times, self._texts, []
+        for key, time_ms, text in records:
+            if (name := f"{key:016x}:0") in times:
+                name = min(names_of(key, self._slots), key=lambda name: times.get(name, -1))
+            times[name], texts[name] = time_ms, text
+            names.append(name)
+        if len(times) > self._most:
+            self._delete(sorted(times, key=times.__getitem__)[: len(times) - self._most + self._most // 20])
+        for part in _in_parts([name for name in names if name in times]):
+            self._commands.append(("HSET", self._hash, *chain.from_iterable((name, texts[name]) for name in part)))
+            self._commands.append(("ZADD", self._by_time, *chain.from_iterable((times[name], name) for name in part)))
 
     def remove(self, keys: Iterable[int]) -> None:
         names = chain.from_iterable(names_of(key, self._slots) for key in set(keys))
@@ -51,6 +61,5 @@ class Shelf:
     def _delete(self, names: list[str]) -> None:
         for name in names:
             del self._times[name], self._texts[name]
-        for start in range(0, len(names), _NAMES_A_COMMAND):
-            part = names[start : start + _NAMES_A_COMMAND]
+        for part in _in_parts(names):
             self._commands += [("HDEL", self._hash, *part), ("ZREM", self._by_time, *part)]

@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from churnwatch.features.calendar import NOT_STARTED
 from churnwatch.features.events import DROPPED, Events, Kind, subscriber_keys
 from churnwatch.features.gate import WAITING
 from churnwatch.features.moments import Moments
+from churnwatch.features.spec import NOT_STARTED
 from churnwatch.stream.desk import drift
 from churnwatch.stream.desk.at_risk import AtRiskList
 from churnwatch.stream.desk.cases import Cases

@@ -42,17 +42,17 @@ def test_each_override_still_overrides_something_of_the_same_shape(theirs, ours,
 
 def test_the_attributes_that_are_replaced_are_still_the_ones_in_use():
     assert "self._consumer_record(" in inspect.getsource(PartitionRecords)
+    assert "records = self._records" in inspect.getsource(PartitionRecords)
     assert "self._partition_records" in inspect.getsource(FetchResult.getall)
 
 
-def test_a_live_consumer_gives_raw_records_stays_in_its_group_and_reports_a_group_error(settings, models, monkeypatch):
+def test_a_live_consumer_gives_whole_batches_stays_in_its_group_and_reports_its_error(settings, models, monkeypatch):
     kinds, columns = set(), faust_batches._columns
     monkeypatch.setattr(
-        faust_batches, "_columns", lambda found, at: kinds.update(map(type, found)) or columns(found, at)
+        faust_batches, "_columns", lambda found, *span: kinds.update(map(type, found)) or columns(found, *span)
     )
     monkeypatch.setattr(app, "aiokafka_options", lambda _: {"max_poll_interval_ms": 8000})  # not five minutes
     monkeypatch.setattr(gc, "freeze", lambda: None)
-    monkeypatch.setattr(gc, "set_threshold", lambda *_: None)
     produce(settings, story(0, 5))
 
     async def scenario():
@@ -73,4 +73,4 @@ def test_a_live_consumer_gives_raw_records_stays_in_its_group_and_reports_a_grou
 
     with pytest.raises(ChurnwatchError, match="Kafka stopped the worker: GroupAuthorizationFailedError"):
         asyncio.run(scenario())
-    assert kinds and "ConsumerRecord" not in {kind.__name__ for kind in kinds}
+    assert kinds == {faust_batches._Unpacked}

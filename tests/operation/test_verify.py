@@ -9,7 +9,7 @@ from in_process import delete_records, redis_contents, run, story
 from churnwatch.stream import verify
 from churnwatch.stream.redis_client import connect
 from churnwatch.stream.store import partition_key
-from churnwatch.stream.view import view_key
+from churnwatch.stream.view_reading import view_key
 
 
 @pytest.fixture(autouse=True)
