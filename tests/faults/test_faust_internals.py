@@ -3,17 +3,22 @@
 import asyncio
 import gc
 import inspect
+import json
 
 import faust
 import pytest
 from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.errors import GroupAuthorizationFailedError
-from cluster import produce, wait_until_done
+from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
+from cluster import WorkerProcess, produce, wait_until_done
+from confluent_kafka import Producer
 from faust.transport.drivers import aiokafka as driver
-from in_process import story
+from feeds import call
+from in_process import assert_clean, story
 
 from churnwatch.features.errors import ChurnwatchError
 from churnwatch.stream import app, faust_batches
+from churnwatch.stream.kafka import client_config
 from churnwatch.stream.startup import prepare_worker
 
 
@@ -74,3 +79,31 @@ def test_a_live_consumer_gives_whole_batches_stays_in_its_group_and_reports_its_
     with pytest.raises(ChurnwatchError, match="Kafka stopped the worker: GroupAuthorizationFailedError"):
         asyncio.run(scenario())
     assert kinds == {faust_batches._Unpacked}
+
+
+def test_a_fetch_may_begin_inside_a_batch_that_compaction_has_thinned():
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1 << 20)
+    for offset in (0, 1, 4, 9):
+        builder.append(offset, 1000, b"key %d" % offset, None if offset == 4 else b"value %d" % offset, [])
+    (batch,) = faust_batches._WholeBatch(DefaultRecordBatch(bytes(builder.build())))
+    fetched = faust_batches._columns([batch.unpacked()], 1, 10)
+    assert (fetched.offsets.tolist(), fetched.values) == ([1, 4, 9], [b"value 1", None, b"value 9"])
+    assert fetched.key_at(2) == b"key 9"
+
+
+def test_a_live_consumer_passes_over_aborted_batches(settings, models, tmp_path):
+    produce(settings, story(0, 5))
+    producer = Producer(client_config(settings, transactional_id=settings.namespace, partitioner="murmur2_random"))
+    producer.init_transactions(30)
+    producer.begin_transaction()
+    for _, fields in (call(f"p{person}", 5) for person in range(20)):
+        producer.produce(settings.topic("cdr"), json.dumps(fields), fields["subscriber_id"])
+    producer.flush(30)
+    producer.abort_transaction(30)
+    produce(settings, story(5, 10))
+    worker = WorkerProcess(settings, models, tmp_path / "log")
+    try:
+        wait_until_done(settings)
+    finally:
+        worker.stop()
+    assert_clean(settings, models, story(0, 10))

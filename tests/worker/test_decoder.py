@@ -19,9 +19,8 @@ def fetch(first, count=LEAST_RECORDS):
     """Calls, some of them dropped, with a tombstone and a malformed record in every 500."""
     values = []
     for number in range(first, first + count):
-        fields = call(f"名{number % 50}", 1, number / 1000, outcome=("completed", "dropped")[number % 2], cell_id="c")[
-            1
-        ]
+        outcome = ("completed", "dropped")[number % 2]
+        _, fields = call(f"名{number % 50}", 1, number / 1000, outcome=outcome, cell_id="c")
         values.append({7: None, 8: b"\xff{"}.get(number % 500, json.dumps(fields | {"event_id": str(number)}).encode()))
     return Fetched(np.arange(first, first + count), values, lambda index: None, first + count)
 
