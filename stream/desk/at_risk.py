@@ -1,6 +1,7 @@
 """The partition's riskiest subscribers who may be called.
 
 Everyone is scored daily, so it is enough to look again at those on the list and those who scored above its end.
+A new owner or model has seen none of those scores, and goes through everyone once.
 """
 
 from collections.abc import Callable, Collection
@@ -20,6 +21,7 @@ from churnwatch.stream.scorer import monthly_revenue
 SHOWN = 25
 _WATCHED = 200  # so that there is someone to move up when those shown recover
 _MOST_CANDIDATES = 20_000
+_SURVEYED_AT_ONCE = 2048
 
 
 class AtRiskList:
@@ -29,6 +31,7 @@ class AtRiskList:
         self._floor = -1.0
         self._candidates: list[tuple[Keys, NDArray[np.float32]]] = []
         self._held = 0
+        self._unsurveyed = np.zeros(0, np.int64)
         self.refresh = Chore(self._refresh)
 
     def observe(self, moments: Moments, scores: NDArray[np.float32]) -> None:
@@ -39,6 +42,16 @@ class AtRiskList:
             self._held += len(over)
             if self._held > _MOST_CANDIDATES:
                 self._refresh()
+
+    def survey(self, *, afresh: bool) -> None:
+        """Score a few more of those whom this owner has not seen with this model."""
+        fold = self._place.scorer.fold
+        if afresh and fold.day.windows_filled:
+            self._unsurveyed, self._floor = fold.known_rows(), -1.0
+        rows, self._unsurveyed = np.split(self._unsurveyed, [_SURVEYED_AT_ONCE])
+        if len(rows):
+            moments = fold.moments(rows)
+            self.observe(moments, self._models().churn.score(moments))
 
     def remove(self, subscriber_ids: Collection[str]) -> None:
         kept = [entry for entry in self._shown if entry.subscriber_id not in subscriber_ids]

@@ -107,6 +107,7 @@ class PartitionDesk:
             if is_first:
                 self._follower.settle()
         switched, self._shown_models = models is not self._shown_models, models
+        self._at_risk.survey(afresh=switched)
         self._at_risk.refresh.is_wanted |= switched
         self._at_risk.refresh.run_if_due(hurry=switched or self._desk.is_closing)
         self._complaints.publish.run_if_due(hurry=self._desk.is_closing)

@@ -114,6 +114,13 @@ def test_the_at_risk_list_is_the_true_top_without_those_who_may_not_be_called(se
     assert overview.at_risk(rig.reader)[0].subscriber_id == "p399"
 
 
+def test_a_new_owner_lists_those_whom_the_last_one_had_no_time_to_show(settings):
+    rig = Rig(settings, partitions=1).feed(crowd(range(32), 400)).feed(drops("p399", 31), tick=False)
+    rig.restart()
+    rig.tick()
+    assert overview.at_risk(rig.reader)[0].subscriber_id == "p399"
+
+
 def test_records_of_a_later_format_are_refused(settings):
     rig = Rig(settings)
     rig.redis.hset(desk_key(settings, 0), "format", msgspec.json.encode(2))
