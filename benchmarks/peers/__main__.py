@@ -26,7 +26,8 @@ from churnwatch.features.settings import Settings
 WORKERS = {"churnwatch": 1, "churnwatch-2": 2}
 SYSTEMS = ("churnwatch", "kafka-streams", "quix", "faust", "faust.unbatched", "churnwatch-2", "floor")
 SHAPES = ("uniform", "skewed")
-_RECORDS_A_SECOND = 200_000
+_FASTEST = ("churnwatch", "kafka-streams")
+_RECORDS_A_SECOND = 140_000
 
 
 def parse_options() -> argparse.Namespace:
@@ -34,10 +35,11 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--subscribers", type=int, default=1_000_000)
     add("--seconds", type=float, default=60, help="timed for each system; 0 only checks the peers' scores (60)")
-    add("--runs", type=int, default=3, help="of each system and shape; medians are reported (3)")
+    add("--runs", type=int, default=3, help="of churnwatch and Kafka Streams on each shape, for medians (3)")
+    add("--other-runs", type=int, default=1, help="of the other systems (1)")
     add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the first gives the JSON's events_per_second")
     add("--systems", nargs="+", choices=sorted({*SYSTEMS, *VARIANTS}), default=SYSTEMS, help="-2: two workers")
-    add("--events", type=int, help="records of each shape, which churnwatch takes whole (200,000 x (seconds + 15))")
+    add("--events", type=int, help="records of each shape, which churnwatch takes whole (140,000 x (seconds + 15))")
     add("--latency-seconds", type=float, default=60, help="for each system, once; 0 leaves latency out (60)")
     add("--latency-rate", type=int, default=1000, help="events a second (1000)")
     add("--prepare", action="store_true", help="only install the peers, train the models and build the seeds")
@@ -87,8 +89,10 @@ def run_shape(shape: str, settings: Settings, options: argparse.Namespace, resul
         return measure.throughput(peer, load, settings, models, expected(), options.seconds, **tuning)
 
     # Systems take turns, so that a slow spell of the machine falls on all of them.
-    for system in list(options.systems) * options.runs:
-        record(results, shape, system, functools.partial(run, system))
+    for turn in range(max(options.runs, options.other_runs)):
+        for system in options.systems:
+            if turn < (options.runs if system in _FASTEST else options.other_runs):
+                record(results, shape, system, functools.partial(run, system))
 
 
 def run_latency(settings: Settings, options: argparse.Namespace, results: Results) -> None:

@@ -10,7 +10,7 @@ resources:
 images:
   - name: churnwatch-worker
     newName: registry.example.com/churnwatch-worker
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: churnwatch
     files: [churnwatch.toml]
