@@ -22,7 +22,7 @@ from churnwatch.stream.store import Store
 from churnwatch.stream.view_reading import view_key
 
 SLICE_ROWS = 1024
-_ROWS_BETWEEN_EVENTS = 256  # of a new day's views, so that they don't delay alerts
+_ROWS_BETWEEN_EVENTS = 128  # of a new day's views, so that they don't delay alerts
 _INTERVAL_S = 0.4
 
 
