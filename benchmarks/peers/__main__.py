@@ -27,7 +27,7 @@ WORKERS = {"churnwatch": 1, "churnwatch-2": 2}
 SYSTEMS = ("churnwatch", "kafka-streams", "quix", "faust", "faust.unbatched", "churnwatch-2", "floor")
 SHAPES = ("uniform", "skewed")
 _FASTEST = ("churnwatch", "kafka-streams")
-_RECORDS_A_SECOND = 140_000
+_RECORDS_A_SECOND = 280_000
 
 
 def parse_options() -> argparse.Namespace:
@@ -39,7 +39,7 @@ def parse_options() -> argparse.Namespace:
     add("--other-runs", type=int, default=1, help="of the other systems (1)")
     add("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the first gives the JSON's events_per_second")
     add("--systems", nargs="+", choices=sorted({*SYSTEMS, *VARIANTS}), default=SYSTEMS, help="-2: two workers")
-    add("--events", type=int, help="records of each shape, which churnwatch takes whole (140,000 x (seconds + 15))")
+    add("--events", type=int, help="records of each shape, which churnwatch takes whole (280,000 x (seconds + 15))")
     add("--latency-seconds", type=float, default=60, help="for each system, once; 0 leaves latency out (60)")
     add("--latency-rate", type=int, default=1000, help="events a second (1000)")
     add("--prepare", action="store_true", help="only install the peers, train the models and build the seeds")
