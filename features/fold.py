@@ -25,7 +25,8 @@ Observer = Callable[[Moments], None]
 _CHUNK = 2048  # events whose moments fit the processor's cache
 # The silent are rescored in slices, spaced by events and not by time so that every run agrees.
 SWEEP_ROWS = 2048
-SWEEP_SPACING = 16
+# Wide gaps keep alerts on events prompt. They narrow while many slices remain, so that a long sweep still ends soon.
+_NARROWEST_GAP, _WIDEST_GAP, _SLICES_AT_WIDEST = 16, 96, 4
 _ACTIVE_WITHIN_DAYS = 30
 
 
@@ -166,7 +167,8 @@ class Fold:
 
     def _sweep(self, observe: Observer | None) -> None:
         rows, self.unswept = self.unswept[:SWEEP_ROWS], self.unswept[SWEEP_ROWS:]
-        self.events_until_sweep = SWEEP_SPACING
+        slices_left = max(len(self.unswept) // SWEEP_ROWS, _SLICES_AT_WIDEST)
+        self.events_until_sweep = max(_WIDEST_GAP * _SLICES_AT_WIDEST // slices_left, _NARROWEST_GAP)
         rows = rows[self.subscribers.facts["seen_day"][rows] < self.day.number]
         if observe and len(rows):
             observe(self.moments(rows))

@@ -139,6 +139,19 @@ def test_alerts_do_not_depend_on_batch_size_even_when_the_silent_are_rescored_in
         )
 
 
+def test_slices_of_the_silent_start_close_together_and_end_far_apart(monkeypatch):
+    monkeypatch.setattr(fold, "SWEEP_ROWS", 2)
+    silent = [daily(f"q{number}", range(3)) for number in range(80)]
+    folding, seen = fold.Fold(FeatureSpec()), []
+    folding.feed(as_events(by_time(crowd(range(5), people=2000), *silent)), seen.append)
+
+    triggers = np.array([moments.trigger == "silence" for moments in seen])
+    events_so_far = np.cumsum([len(moments) for moments in seen] * ~triggers)
+    gaps = np.diff(events_so_far[triggers]).tolist()
+    assert sum(len(moments) for moments in seen if moments.trigger == "silence") == 80
+    assert gaps == sorted(gaps) and (gaps[0], gaps[-1]) == (16, 96)
+
+
 def test_an_expired_alert_is_not_sent_and_starts_no_cooldown():
     settings = Settings(partitions=1, daily_budget=10)
     scorer, models = Scorer(FeatureSpec(), settings, 0), Models.of(rule_bundle(), None, settings)
