@@ -1,7 +1,7 @@
 # docs/development.md describes each target. Pass options in ARGS: make test ARGS="tests/stream -x"
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 SERVERS := $(BIN)/python -m deploy.local
 TYPED := build/typed
 
