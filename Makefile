@@ -1,4 +1,4 @@
-# docs/development.md describes each target. Pass options in ARGS: make test ARGS="tests/stream -x"
+# docs/development.md describes each target. Pass options in ARGS: make test ARGS="tests/worker -x"
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
